@@ -1,0 +1,19 @@
+"""The errors that a user can put right. The command line prints them without a traceback."""
+
+from collections.abc import Sequence
+
+
+class ActrecError(Exception):
+    """Bad input or settings. The message says what was expected and what to change."""
+
+
+class VideoError(ActrecError):
+    """One video cannot be read. The message is the cause alone; the caller knows the path."""
+
+
+def first_few(items: Sequence[object], limit: int = 5) -> str:
+    """Indented lines for a message, cut off after `limit` items."""
+    lines = [f"  {item}" for item in items[:limit]]
+    if len(items) > limit:
+        lines.append(f"  ... and {len(items) - limit} more")
+    return "\n".join(lines)

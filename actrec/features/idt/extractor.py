@@ -1,0 +1,143 @@
+"""The iDT extractor: its settings, and the loop over frames."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import ClassVar
+
+import cv2
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from actrec.descriptors import Channel, Descriptors
+from actrec.features.base import Extractor
+from actrec.features.idt.backlog import Backlog, Trajectories
+from actrec.features.idt.corners import corner_strength
+from actrec.features.idt.layout import Layout, mirror_order
+from actrec.features.idt.motion import CameraPoints, Motion
+from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, Tracks
+from actrec.settings import STRICT
+from actrec.simd import planes
+from actrec.video.flow import pyramid
+
+TYPICAL_ROWS_PER_CELL = 0.04
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class IDT(Extractor):
+    """Dense trajectories with shape, HOG, HOF, MBHx and MBHy descriptors, less the camera's motion."""
+
+    length: PositiveInt = 15
+    spacing: PositiveInt = 5
+    window: PositiveInt = 32
+    cells: PositiveInt = 2
+    time_cells: PositiveInt = 3
+    max_levels: PositiveInt = 8
+    camera_points: CameraPoints = "corners"
+    still_camera: NonNegativeFloat = 0.0
+
+    version: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if self.time_cells > self.length or self.cells > self.window:
+            raise ValueError("time_cells must be at most length, and cells at most window")
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.length, self.window, self.cells, self.time_cells)
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        return self.layout.channels
+
+    def extract(self, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
+        """RootSIFT descriptors. The histograms already are; shape is signed, so it gets L1 and a signed root."""
+        frames = iter(frames)
+        first = next(frames, None)
+        if first is None:
+            return
+        height, width = first.shape[:2]
+        for headers, values in self.trajectories(chain([first], frames)):
+            shape = values[:, : 2 * self.length]
+            shape[:] = np.copysign(np.sqrt(np.abs(shape) / np.abs(shape).sum(axis=1, keepdims=True)), shape)
+            positions = (headers[:, [MEAN_X, MEAN_Y, END_FRAME]] - (0, 0, self.length / 2)) / (width, height, 1)
+            yield Descriptors(values, positions.astype(np.float32))
+
+    def mirror(self, descriptors: Descriptors) -> Descriptors:
+        order, signs = mirror_order(self.layout)
+        values, positions = descriptors.values.take(order, axis=1), descriptors.positions.copy()
+        values *= signs
+        positions[:, 0] = 1 - positions[:, 0]
+        return Descriptors(values, positions)
+
+    def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
+        return round(max(frames - self.length, 0) * shape[0] * shape[1] / self.spacing**2 * TYPICAL_ROWS_PER_CELL)
+
+    def trajectories(self, frames: Iterable[np.ndarray]) -> Iterator[Trajectories]:
+        """Stream the tracks of (height, width, 3) uint8 RGB frames, by end frame, then level, then seeding order."""
+        tracker = None
+        for frame in frames:
+            if min(frame.shape[:2]) < self.window:
+                return
+            tracker = tracker or _Tracker(self, frame.shape[:2])
+            if len((ready := tracker.push(frame)).headers):
+                yield ready
+        if tracker and len((rest := tracker.flush()).headers):
+            yield rest
+
+
+class _Tracker:
+    """The state of one video. Rings hold the images and compensated flows that have not been described yet."""
+
+    def __init__(self, settings: IDT, shape: tuple[int, int]) -> None:
+        self._length = settings.length
+        self._levels = pyramid(shape, min_side=settings.window, max_levels=settings.max_levels)
+        self._motion = Motion(self._levels, camera_points=settings.camera_points, still_camera=settings.still_camera)
+        self._tracks = [
+            Tracks(level.shape, scale=level.scale, length=settings.length, spacing=settings.spacing)
+            for level in self._levels
+        ]
+        self._backlog = Backlog(settings.layout)
+        self._images = [
+            [planes(*level.shape, dtype=np.uint8) for level in self._levels] for _ in range(settings.length + 1)
+        ]
+        self._flows = [self._motion.new_flow() for _ in range(settings.length + 1)]
+        self._strengths = [planes(*level.shape) for level in self._levels]
+        self._thresholds = [0.0] * len(self._levels)
+        self._scratch = planes(3, 3, shape[1])
+        self._frame = -1
+
+    def _slot(self, frame: int) -> int:
+        return frame % (self._length + 1)
+
+    def push(self, rgb: np.ndarray) -> Trajectories:
+        self._frame += 1
+        images = self._images[self._slot(self._frame)]
+        cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY, dst=images[0])
+        for finer, coarser in zip(images, images[1:], strict=False):
+            cv2.resize(finer, coarser.shape[::-1], dst=coarser)
+        if self._frame == 0:
+            self._motion.start(images[0])
+        else:
+            self._advance(images[0])
+        for level, (image, strength) in enumerate(zip(images, self._strengths, strict=True)):
+            self._thresholds[level] = corner_strength(image, self._scratch[..., : image.shape[1]], strength)
+            self._tracks[level].seed(self._frame, strength, self._thresholds[level])
+        self._describe(self._frame - self._length)
+        return self._backlog.release(self._frame - self._length + 1)
+
+    def flush(self) -> Trajectories:
+        for frame in range(self._frame - self._length + 1, self._frame):
+            self._describe(frame)
+        return self._backlog.release(self._frame)
+
+    def _advance(self, current: np.ndarray) -> None:
+        slot = self._slot(self._frame - 1)
+        self._motion.step(self._images[slot][0], current, self._strengths[0], self._thresholds[0], self._flows[slot])
+        for tracks, raw, compensated in zip(self._tracks, self._motion.raw, self._flows[slot], strict=True):
+            self._backlog.add(*tracks.advance(self._frame, raw, compensated))
+
+    def _describe(self, frame: int) -> None:
+        slot = self._slot(frame)
+        for level, image, flow in zip(self._levels, self._images[slot], self._flows[slot], strict=True):
+            self._backlog.describe(frame, level.scale, image, flow)

@@ -1,0 +1,51 @@
+"""The geometry of a trajectory's descriptor, and the order of its values."""
+
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from actrec.descriptors import Channel
+from actrec.features.idt.histograms import BOUNDS, DIRECTIONS, SLOTS
+
+HISTOGRAMS = ("hog", "hof", "mbhx", "mbhy")
+
+
+class Layout(NamedTuple):
+    """Shape comes first, as dx, dy for each step. Each histogram channel then runs over (t, x, y, bin)."""
+
+    length: int
+    window: int
+    cells: int
+    time_cells: int
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        sizes = np.diff(BOUNDS) * self.cells**2 * self.time_cells
+        return (Channel("shape", 2 * self.length, signed=True), *map(Channel, HISTOGRAMS, sizes.tolist()))
+
+
+@cache
+def histogram_order(layout: Layout) -> np.ndarray:
+    """Where each histogram column lies in a track's flattened sums, (time_cells, cells * cells, SLOTS)."""
+    slots = np.arange(layout.time_cells * layout.cells**2 * SLOTS).reshape(-1, SLOTS)
+    return np.concatenate([slots[:, start:end].ravel() for start, end in pairwise(BOUNDS)])
+
+
+@cache
+def mirror_order(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The source column and sign of each column of a mirrored video's descriptor."""
+    shape, *histograms = layout.channels
+    order, start = [np.arange(shape.size)], shape.size
+    for channel in histograms:
+        index = start + np.arange(channel.size).reshape(layout.time_cells, layout.cells, layout.cells, -1)
+        # A flip negates the x part of a vector. MBHx is the gradient of a negated image, so there y is negated.
+        half_turn = 0 if channel.name == "mbhx" else DIRECTIONS // 2
+        bins = np.arange(index.shape[-1])
+        bins[:DIRECTIONS] = (half_turn - bins[:DIRECTIONS]) % DIRECTIONS
+        order.append(index[:, ::-1][..., bins].ravel())
+        start += channel.size
+    signs = np.ones(start, np.float32)
+    signs[: shape.size : 2] = -1
+    return np.concatenate(order), signs

@@ -1,0 +1,172 @@
+"""Sixteen float32 lanes as one Numba value, for image stencils.
+
+Numba's loop vectoriser gives up on stencils that read many rows. These few operations say outright what it
+would have to prove, and LLVM lowers them to whatever the CPU has (AVX-512, AVX2, NEON). Inside a `@kernel`,
+lanes take the usual arithmetic and comparison operators, and a scalar operand stands for all sixteen.
+
+Nothing here checks bounds. Allocate images with `planes`, whose margins make it safe to run past a row's ends.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+inline = numba.njit(forceinline=True, error_model="numpy")
+
+
+def planes(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """Zeros whose rows are aligned and have a margin of at least `LANES` elements before and after them."""
+    *outer, width = shape
+    padded = (-(-width // LANES) + 2) * LANES
+    size = int(np.prod(outer)) * padded
+    memory: np.ndarray = np.zeros(size + 64, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[start : start + size].reshape(*outer, padded)[..., LANES : LANES + width]
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str, element: ir.Type) -> None:
+        super().__init__(name)
+        self.llvm = ir.VectorType(element, LANES)
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+_FLOATS = _Vector("lanes", ir.FloatType())
+_MASK = _Vector("mask", ir.IntType(1))
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+def _broadcast(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type) -> ir.Value:
+    if isinstance(kind, _Vector):
+        return value
+    scalar = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS.llvm(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INDICES(None))
+
+
+def _lanewise(result: types.Type, emit: Callable[..., ir.Value], arity: int) -> Any:
+    """A function for kernels that broadcasts its scalar arguments and emits `emit(builder, *arguments)`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, value, kind) for value, kind in pairs))
+
+    typers: list[Callable[..., Any]] = [
+        lambda _: (result(), generate),
+        lambda _, a: (result(a), generate),
+        lambda _, a, b: (result(a, b), generate),
+        lambda _, a, b, c: (result(a, b, c), generate),
+    ]
+    return intrinsic(typers[arity])
+
+
+def _llvm_call(name: str, result: types.Type = _FLOATS) -> Any:
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        kind = ir.FunctionType(value.type if result is _FLOATS else ir.FloatType(), [value.type])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+        return builder.call(function, [value], fastmath=["nnan", "nsz"])
+
+    return _lanewise(result, emit, 1)
+
+
+def _bind(symbol: Callable[..., Any], result: types.Type, emit: Callable[..., ir.Value]) -> None:
+    operation = _lanewise(result, emit, 2)
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def _(a, b):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
+        if isinstance(a, _Vector) or isinstance(b, _Vector):
+            return lambda a, b: operation(a, b)
+        return None
+
+
+def _arithmetic(instruction: str) -> Callable[..., ir.Value]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+def _comparison(relation: str) -> Callable[..., ir.Value]:
+    return lambda builder, a, b: builder.fcmp_ordered(relation, a, b)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _bind(getattr(operator, _name), _FLOATS, _arithmetic(_instruction))
+    _bind(getattr(operator, f"i{_name}"), _FLOATS, _arithmetic(_instruction))
+for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _bind(getattr(operator, _name), _MASK, _comparison(_relation))
+_bind(operator.and_, _MASK, lambda builder, a, b: builder.and_(a, b))
+
+splat = _lanewise(_FLOATS, lambda _, a: a, 1)
+ramp = _lanewise(_FLOATS, lambda _: _FLOATS.llvm([float(lane) for lane in range(LANES)]), 0)
+where = _lanewise(_FLOATS, lambda builder, mask, a, b: builder.select(mask, a, b), 3)
+minimum = _lanewise(_FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), 2)
+maximum = _lanewise(_FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), 2)
+absolute = _llvm_call("fabs")
+floor = _llvm_call("floor")
+sqrt = _llvm_call("sqrt")
+lowest = _llvm_call("vector.reduce.fmin", types.float32)
+highest = _llvm_call("vector.reduce.fmax", types.float32)
+
+
+def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> tuple[ir.Value, ir.VectorType]:
+    """The place of `array[index]` and the type of the sixteen elements there. The last axis must be dense."""
+    kind, index_kinds = signature.args[:2]
+    array = context.make_array(kind)(context, builder, values[0])
+    pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True)
+    *outer, column = (context.cast(builder, value, index_kind, types.intp) for value, index_kind in pairs)
+    row = builder.bitcast(array.data, ir.IntType(8).as_pointer())
+    for index, stride in zip(outer, cgutils.unpack_tuple(builder, array.strides)[:-1], strict=True):
+        row = builder.gep(row, [builder.mul(index, stride)])
+    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    element = builder.gep(builder.bitcast(row, vector.element.as_pointer()), [column])
+    return builder.bitcast(element, vector.as_pointer()), vector
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """`load(array, (..., x))`: the sixteen float32 or unsigned elements from `x` on. Negative `x` is the margin."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        pointer, vector = _address(context, builder, signature, values)
+        loaded = builder.load(pointer, align=1, typ=vector)
+        return loaded if array.dtype == types.float32 else builder.uitofp(loaded, _FLOATS.llvm)
+
+    return _FLOATS(array, index), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`store(array, (..., x), lanes)`: write sixteen elements from `x` on, truncated if the array is of integers."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        pointer, vector = _address(context, builder, signature, values)
+        value = _broadcast(context, builder, values[2], lanes)
+        builder.store(value if array.dtype == types.float32 else builder.fptoui(value, vector), pointer, align=1)
+
+    return types.void(array, index, lanes), generate
+
+
+@inline
+def replicate_edges(rows: np.ndarray) -> None:
+    """Fill the margins of `rows` (n, width) with each row's first and last value."""
+    width = rows.shape[1]
+    for row in range(rows.shape[0]):
+        store(rows, (row, -LANES), rows[row, 0])
+        store(rows, (row, width), rows[row, width - 1])
+
+
+@inline
+def clamp(index: int, size: int) -> int:
+    return min(max(index, 0), size - 1)

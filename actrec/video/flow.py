@@ -1,0 +1,82 @@
+"""Dense optical flow at every level of a pyramid whose scale grows by the square root of two."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from actrec.simd import planes
+from actrec.video import farneback
+from actrec.video.median import median5
+from actrec.video.resample import Resampler
+
+SCALE_STEP = np.float32(np.sqrt(2))
+
+
+class Level(NamedTuple):
+    scale: float
+    shape: tuple[int, int]
+
+
+def pyramid(shape: tuple[int, int], *, min_side: int, max_levels: int) -> list[Level]:
+    """The levels of a (height, width) frame, finest first. The first always exists."""
+    # Accumulating in float32 leaves the fifth scale just under 4, which decides the length of its blur.
+    scales = np.cumprod([1, *[SCALE_STEP] * (max_levels - 1)], dtype=np.float32)
+    kept = [scales[0], *(scale for scale in scales[1:] if min(shape) / scale >= min_side)]
+    return [Level(float(scale), (round(shape[0] / scale), round(shape[1] / scale))) for scale in kept]
+
+
+def _blur(scale: float) -> np.ndarray:
+    sigma = (scale - 1) / 2
+    return cv2.getGaussianKernel(max(round(5 * sigma) | 1, 3), sigma, cv2.CV_32F)
+
+
+class _Workspace:
+    """What one level reuses from frame to frame."""
+
+    def __init__(self, level: Level, full: tuple[int, int], coarser: Level | None) -> None:
+        height, width = level.shape
+        self.shrink = Resampler(full, level.shape, blur=_blur(level.scale))
+        self.enlarge = Resampler(coarser.shape, level.shape, gain=float(SCALE_STEP)) if coarser else None
+        self.image = planes(height, width)
+        self.flow = planes(2, height, width)
+        self.rows = planes(5, width)
+        self.ring = planes(farneback.RING_ROWS, 5, width)
+
+
+class PyramidFlow:
+    """Farneback flow, median-filtered, in each level's own pixels.
+
+    Results go into buffers from `new_expansion` and `new_flow`, which hold an array for each level.
+    """
+
+    def __init__(self, levels: Sequence[Level]) -> None:
+        self.levels = levels
+        coarser = [*levels[1:], None]
+        self._spaces = [_Workspace(level, levels[0].shape, above) for level, above in zip(levels, coarser, strict=True)]
+
+    def new_expansion(self) -> list[np.ndarray]:
+        return [planes(height, 5, width) for _, (height, width) in self.levels]
+
+    def new_flow(self) -> list[np.ndarray]:
+        return [planes(2, *level.shape) for level in self.levels]
+
+    def expand(self, grey: np.ndarray, out: list[np.ndarray]) -> None:
+        """Prepare a full-size uint8 frame, held in `planes`, for use on either side of `estimate`."""
+        for space, expansion in zip(self._spaces, out, strict=True):
+            space.shrink(grey, space.image)
+            farneback.expand(space.image, space.rows[:3], expansion)
+
+    def estimate(self, first: list[np.ndarray], second: list[np.ndarray], out: list[np.ndarray]) -> None:
+        """The flow from one expanded frame to another, coarse to fine, with two iterations a level."""
+        for index, space in reversed(list(enumerate(self._spaces))):
+            for axis in range(2):
+                if space.enlarge:
+                    space.enlarge(out[index + 1][axis], space.flow[axis])
+                else:
+                    space.flow[axis] = 0
+            for _ in range(2):
+                farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
+            for axis in range(2):
+                median5(space.flow[axis], space.rows, out[index][axis])

@@ -1,0 +1,63 @@
+"""Gaussian blur and bilinear resizing in one pass, as a banded matrix along each axis."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from actrec.simd import LANES, kernel, load, planes, splat, store
+
+
+class Bands(NamedTuple):
+    """A banded matrix: output `g * group + i` is the sum over `j` of `weights[g, j, i] * input[starts[g] + j]`."""
+
+    starts: np.ndarray
+    weights: np.ndarray
+
+
+def _bands(source: int, target: int, blur: np.ndarray, group: int) -> Bands:
+    # Running OpenCV on the identity gives exactly its borders and pixel centres.
+    blurred = cv2.filter2D(np.eye(source, dtype=np.float32), -1, blur.reshape(-1, 1))
+    matrix = np.pad(cv2.resize(blurred, (source, target)), ((0, -target % group), (0, 0)))
+    groups = matrix.reshape(-1, group, source)
+    used = (groups != 0).any(axis=1)
+    first, end = used.argmax(axis=1), source - used[:, ::-1].argmax(axis=1)
+    span = (end - first).max()
+    starts = np.minimum(first, source - span)
+    weights = [rows[:, start : start + span].T for rows, start in zip(groups, starts, strict=True)]
+    return Bands(starts, np.ascontiguousarray(weights))
+
+
+@kernel
+def _resample(source: np.ndarray, down: Bands, across: Bands, row: np.ndarray, target: np.ndarray) -> None:
+    for y in range(target.shape[0]):
+        top = down.starts[y]
+        for x in range(0, source.shape[1], LANES):
+            total = splat(0)
+            for j in range(down.weights.shape[1]):
+                total += down.weights[y, j, 0] * load(source, (top + j, x))
+            store(row, (x,), total)
+        for block in range(len(across.starts)):
+            left = np.uint64(across.starts[block])
+            total = splat(0)
+            for j in range(across.weights.shape[1]):
+                total += row[left + np.uint64(j)] * load(across.weights, (block, j, 0))
+            store(target, (y, block * LANES), total)
+
+
+class Resampler:
+    """Correlate with `blur` along both axes (mirror border), resize bilinearly, and multiply by `gain`.
+
+    Shapes are (height, width). Both images must come from `planes`; the source is uint8 or float32.
+    """
+
+    def __init__(
+        self, source: tuple[int, int], target: tuple[int, int], *, blur: np.ndarray | None = None, gain: float = 1.0
+    ) -> None:
+        taps = np.ones(1, np.float32) if blur is None else blur
+        self._down = _bands(source[0], target[0], taps * gain, group=1)
+        self._across = _bands(source[1], target[1], taps, group=LANES)
+        self._row = planes(source[1])
+
+    def __call__(self, source: np.ndarray, target: np.ndarray) -> None:
+        _resample(source, self._down, self._across, self._row, target)
