@@ -7,30 +7,37 @@ lanes take the usual arithmetic and comparison operators, and a scalar operand s
 Nothing here checks bounds. Allocate images with `planes`, whose margins make it safe to run past a row's ends.
 """
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 LANES = 16
 
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
-inline = numba.njit(forceinline=True, error_model="numpy")
+# Helpers allocate nothing, so they go without reference counts, whose atomic updates would stall the inner loops.
+inline = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
+
+
+@register_jitable
+def aligned_zeros(size: int, dtype: type) -> np.ndarray:
+    """A flat array that starts on a cache line. Kernels can call this too."""
+    memory: np.ndarray = np.zeros(size + 64, dtype)
+    start = (64 - np.int64(memory.ctypes.data) % 64) // memory.itemsize
+    return memory[start : start + size]
 
 
 def planes(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros whose rows are aligned and have a margin of at least `LANES` elements before and after them."""
     *outer, width = shape
     padded = (-(-width // LANES) + 2) * LANES
-    size = int(np.prod(outer)) * padded
-    memory: np.ndarray = np.zeros(size + 64, dtype)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + size].reshape(*outer, padded)[..., LANES : LANES + width]
+    return aligned_zeros(math.prod(outer) * padded, dtype).reshape(*outer, padded)[..., LANES : LANES + width]
 
 
 class _Vector(types.Type):
@@ -47,7 +54,10 @@ class _VectorModel(models.PrimitiveModel):
 
 _FLOATS = _Vector("lanes", ir.FloatType())
 _MASK = _Vector("mask", ir.IntType(1))
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+def _shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, picks: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(picks))(list(picks)))
 
 
 def _broadcast(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type) -> ir.Value:
@@ -55,7 +65,7 @@ def _broadcast(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types
         return value
     scalar = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(_FLOATS.llvm(None), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
+    return _shuffle(builder, first, first, [0] * LANES)
 
 
 def _lanewise(result: types.Type, emit: Callable[..., ir.Value], arity: int) -> Any:
@@ -156,6 +166,46 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(value if array.dtype == types.float32 else builder.fptoui(value, vector), pointer, align=1)
 
     return types.void(array, index, lanes), generate
+
+
+@intrinsic
+def load_four(_: Any, array: Any, index: Any) -> Any:
+    """`load_four(array, (..., x))`: the four float32 elements from `x` on, repeated to fill the lanes."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        four = ir.VectorType(ir.FloatType(), 4)
+        pointer = builder.bitcast(_address(context, builder, signature, values)[0], four.as_pointer())
+        return _shuffle(builder, builder.load(pointer, align=1, typ=four), four(None), [0, 1, 2, 3] * 4)
+
+    return _FLOATS(array, index), generate
+
+
+@intrinsic
+def store_fours(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`store_fours(array, (..., x), (a, b, c, d))`: write a0 b0 c0 d0 a1 b1 ..., 64 float32 elements in all."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        a, b, c, d = cgutils.unpack_tuple(builder, values[2])
+        halves = _shuffle(builder, a, b, range(2 * LANES)), _shuffle(builder, c, d, range(2 * LANES))
+        mixed = _shuffle(builder, *halves, [source * LANES + lane for lane in range(LANES) for source in range(4)])
+        pointer = builder.bitcast(_address(context, builder, signature, values)[0], mixed.type.as_pointer())
+        builder.store(mixed, pointer, align=1)
+
+    return types.void(array, index, lanes), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """`prefetch(array, (..., x))`: a hint that these elements will be read soon. Any index is safe."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        pointer, int32 = _address(context, builder, signature, values)[0], ir.IntType(32)
+        pointer = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, int32(0), int32(2), int32(1)])  # for reading, into L2, as data
+
+    return types.void(array, index), generate
 
 
 @inline

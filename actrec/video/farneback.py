@@ -20,6 +20,7 @@ from actrec.simd import (
     lowest,
     maximum,
     minimum,
+    prefetch,
     ramp,
     replicate_edges,
     splat,
@@ -30,7 +31,7 @@ from actrec.simd import (
 SIGMA = 1.5
 FIT_RADIUS = 7
 SMOOTHING_RADIUS = 5
-RING_ROWS = 2 * SMOOTHING_RADIUS + 1
+RING_ROWS = 2 * SMOOTHING_RADIUS + 2
 
 
 def _gaussian(radius: int) -> np.ndarray:
@@ -47,6 +48,7 @@ def _fit_kernels() -> np.ndarray:
 
 _MEAN, _SLOPE, _CURVE = _fit_kernels()
 _SMOOTH = _gaussian(SMOOTHING_RADIUS)[SMOOTHING_RADIUS:].astype(np.float32)
+_SMOOTH_DOWN = np.pad(_gaussian(SMOOTHING_RADIUS), 1).astype(np.float32)
 
 
 @kernel
@@ -103,30 +105,55 @@ def _zeros5() -> Any:
 
 
 @inline
-def _sample(expansion: np.ndarray, y: int, x: int, u: Any, v: Any, inside: Any) -> Any:
-    """Bilinear samples at (x + lane + u, y + v) in the lanes that are `inside`; zero in the others.
+def _displacements(flow: np.ndarray, y: int, x: int) -> Any:
+    """The flow of sixteen pixels, and which of them land where the second image can be sampled."""
+    _, height, width = flow.shape
+    xs, u, v = ramp() + x, load(flow, (0, y, x)), load(flow, (1, y, x))
+    return u, v, (u >= 0 - xs) & (u < (width - 1) - xs) & (v >= -y) & (v < height - 1 - y) & (xs < width)
 
-    Gathers are slow. Neighbours mostly share a few whole-pixel offsets, so visit each offset that occurs with
-    plain loads, and weigh it for each lane by the tent function, which is zero in lanes that do not use it.
+
+@inline
+def _whole_range(values: Any, inside: Any) -> tuple[int, int]:
+    """The whole offsets that bilinear sampling at `values` reads: the first, and how many (none is negative)."""
+    whole = floor(values)
+    first = int(lowest(where(inside, whole, 1e6)))
+    return first, int(highest(where(inside, whole, -1e6))) + 2 - first
+
+
+@inline
+def _add_box(totals: Any, expansion: np.ndarray, y: int, x: int, u: Any, v: Any, box: Any) -> Any:
+    """Add bilinear samples at (x + lane + u, y + v), as tent-weighted loads over a box of whole offsets."""
+    left, columns, top, rows = box
+    u, v = u - left, v - top
+    for row in range(rows):
+        height_weight = maximum(1 - absolute(v - row), 0)
+        for column in range(columns):
+            weight = height_weight * maximum(1 - absolute(u - column), 0)
+            totals = _add5(totals, weight, expansion, y + top + row, x + left + column)
+    return totals
+
+
+@inline
+def _sample(expansion: np.ndarray, flow: np.ndarray, y: int, x: int, box: Any) -> Any:
+    """The expansion at the ends of sixteen flow vectors; zero where they leave the image.
+
+    Gathers are slow, and neighbours mostly share a few whole offsets. So read the `box` that holds them all, and
+    go lane by lane only where the flow is too ragged for that.
     """
-    height, _, width = expansion.shape
-    done = height + width
+    u, v, inside = _displacements(flow, y, x)
+    u = where(inside, u, 1e6)
+    left, columns, top, rows = box
+    if 0 < columns <= 3 and rows <= 3 and y + top + 3 <= len(expansion):  # unrolled, and seldom mispredicted
+        return _add_box(_zeros5(), expansion, y, x, u, v, (left, 3, top, 3))
+    if columns < 0 or columns * rows <= 4 * LANES:
+        return _add_box(_zeros5(), expansion, y, x, u, v, box)
     totals = _zeros5()
-    # A lane's key orders the whole-pixel offsets by row, then column.
-    whole_u, whole_v = floor(u), floor(v)
-    right, down = u - whole_u, v - whole_v
-    rows = where(inside, whole_v, done)
-    dy = lowest(rows)
-    while dy < done:
-        here = rows <= dy
-        columns = where(here, whole_u, done)
-        rows = where(here, done, rows)
-        upper, lower = where(here, 1 - down, 0), where(here, down, 0)
-        for dx in range(int(lowest(columns)), int(highest(where(here, whole_u, -done))) + 2):
-            tent = maximum(1 - absolute(u - dx), 0)
-            totals = _add5(totals, tent * upper, expansion, y + int(dy), x + dx)
-            totals = _add5(totals, tent * lower, expansion, y + int(dy) + 1, x + dx)
-        dy = lowest(rows)
+    for lane in range(LANES):
+        alone = inside & (absolute(ramp() - lane) < 1)
+        left, columns = _whole_range(u, alone)
+        if columns > 0:
+            own_box = (left, 2, int(np.floor(flow[1, y, x + lane])), 2)
+            totals = _add_box(totals, expansion, y, x, where(alone, u, 1e6), v, own_box)
     return totals
 
 
@@ -137,15 +164,19 @@ def _damping(distance: Any) -> Any:
 
 
 @inline
-def _equations(first: np.ndarray, second: np.ndarray, flow: np.ndarray, y: int, out: np.ndarray) -> None:
+def _equations(first: np.ndarray, second: np.ndarray, flow: np.ndarray, y: int, boxes: np.ndarray, out: np.ndarray) -> None:
     """Row `y` of the normal equations G d = h, as Gxx, Gxy, Gyy, hx and hy in `out` (5, width)."""
     height, _, width = first.shape
     row_weight = _damping(splat(y)) * _damping(splat(height - 1 - y))
-    for x in range(0, width, LANES):
-        xs = ramp() + x
-        u, v = load(flow, (0, y, x)), load(flow, (1, y, x))
-        inside = (u >= 0 - xs) & (u < (width - 1) - xs) & (v >= -y) & (v < height - 1 - y) & (xs < width)
-        bx, by, axx, ayy, axy = _sample(second, y, x, u, v, inside)
+    # Finding all the boxes first takes their long reductions off the path of the branches in `_sample`.
+    for block in range(len(boxes)):
+        u, v, inside = _displacements(flow, y, block * LANES)
+        boxes[block, 0], boxes[block, 1] = _whole_range(u, inside)
+        boxes[block, 2], boxes[block, 3] = _whole_range(v, inside)
+    for block in range(len(boxes)):
+        x, box = block * LANES, (boxes[block, 0], boxes[block, 1], boxes[block, 2], boxes[block, 3])
+        bx, by, axx, ayy, axy = _sample(second, flow, y, x, box)
+        xs, (u, v, inside) = ramp() + x, _displacements(flow, y, x)
         own = where(inside, 0.5, 1)
         axx = own * load(first, (y, 2, x)) + 0.5 * axx
         ayy = own * load(first, (y, 3, x)) + 0.5 * ayy
@@ -167,32 +198,44 @@ def _flush(value: Any) -> Any:
     return where(absolute(value) < 1e-9, 0, value)
 
 
+@inline
+def _solve(equations: Any, flow: np.ndarray, y: int, x: int) -> None:
+    gxx, gxy, gyy, hx, hy = equations
+    scale = 1 / (maximum(gxx * gyy - gxy * gxy, 0) + 0.001)
+    store(flow, (0, y, x), _flush((gyy * hx - gxy * hy) * scale))
+    store(flow, (1, y, x), _flush((gxx * hy - gxy * hx) * scale))
+
+
 @kernel
 def refine(first: np.ndarray, second: np.ndarray, row: np.ndarray, ring: np.ndarray, flow: np.ndarray) -> None:
     """One iteration, in place, on the `flow` between two expansions.
 
     The equations stream through scratch that stays in the CPU's cache: `row` (5, width), then smoothed across
-    into `ring` (RING_ROWS, 5, width), then smoothed down and solved.
+    into `ring` (RING_ROWS, 5, width), then smoothed down and solved, two rows for each read of the ring.
     """
     height, _, width = first.shape
-    for ahead in range(height + SMOOTHING_RADIUS):
-        if ahead < height:
-            _equations(first, second, flow, ahead, row)
+    boxes, slots = np.empty((-(-width // LANES), 4), np.int64), np.empty(RING_ROWS, np.int64)
+    ahead = 0
+    for y in range(0, height, 2):
+        while ahead < min(y + SMOOTHING_RADIUS + 2, height):
+            _equations(first, second, flow, ahead, boxes, row)
             replicate_edges(row)
-            for c in range(5):
-                for x in range(0, width, LANES):
+            for x in range(0, width, LANES):
+                for c in range(5):
+                    prefetch(first, (ahead + 2, c, x))
+                    prefetch(second, (ahead + 4, c, x))
                     total = load(row, (c, x)) * _SMOOTH[0]
                     for k in range(1, SMOOTHING_RADIUS + 1):
                         total += (load(row, (c, x - k)) + load(row, (c, x + k))) * _SMOOTH[k]
                     store(ring, (ahead % RING_ROWS, c, x), total)
-        y = ahead - SMOOTHING_RADIUS
-        if y < 0:
-            continue
+            ahead += 1
+        for k in range(RING_ROWS):
+            slots[k] = clamp(y + k - SMOOTHING_RADIUS, height) % RING_ROWS
         for x in range(0, width, LANES):
-            totals = _zeros5()
-            for k in range(-SMOOTHING_RADIUS, SMOOTHING_RADIUS + 1):
-                totals = _add5(totals, _SMOOTH[abs(k)], ring, clamp(y + k, height) % RING_ROWS, x)
-            gxx, gxy, gyy, hx, hy = totals
-            scale = 1 / (maximum(gxx * gyy - gxy * gxy, 0) + 0.001)
-            store(flow, (0, y, x), _flush((gyy * hx - gxy * hy) * scale))
-            store(flow, (1, y, x), _flush((gxx * hy - gxy * hx) * scale))
+            upper, lower = _zeros5(), _zeros5()
+            for k in range(RING_ROWS):
+                upper = _add5(upper, _SMOOTH_DOWN[k + 1], ring, slots[k], x)
+                lower = _add5(lower, _SMOOTH_DOWN[k], ring, slots[k], x)
+            _solve(upper, flow, y, x)
+            if y + 1 < height:
+                _solve(lower, flow, y + 1, x)

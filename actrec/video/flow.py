@@ -48,7 +48,7 @@ class _Workspace:
 class PyramidFlow:
     """Farneback flow, median-filtered, in each level's own pixels.
 
-    Results go into buffers from `new_expansion` and `new_flow`, which hold an array for each level.
+    Results go into lists of an array for each level: from `new_expansion`, or `planes(2, height, width)` for flow.
     """
 
     def __init__(self, levels: Sequence[Level]) -> None:
@@ -58,9 +58,6 @@ class PyramidFlow:
 
     def new_expansion(self) -> list[np.ndarray]:
         return [planes(height, 5, width) for _, (height, width) in self.levels]
-
-    def new_flow(self) -> list[np.ndarray]:
-        return [planes(2, *level.shape) for level in self.levels]
 
     def expand(self, grey: np.ndarray, out: list[np.ndarray]) -> None:
         """Prepare a full-size uint8 frame, held in `planes`, for use on either side of `estimate`."""

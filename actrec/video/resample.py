@@ -1,11 +1,11 @@
 """Gaussian blur and bilinear resizing in one pass, as a banded matrix along each axis."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from actrec.simd import LANES, kernel, load, planes, splat, store
+from actrec.simd import LANES, inline, kernel, load, splat, store, store_fours
 
 
 class Bands(NamedTuple):
@@ -28,21 +28,28 @@ def _bands(source: int, target: int, blur: np.ndarray, group: int) -> Bands:
     return Bands(starts, np.ascontiguousarray(weights))
 
 
+@inline
+def _add4(sums: Any, factors: np.ndarray, lanes: Any) -> Any:
+    a, b, c, d = sums
+    return a + factors[0] * lanes, b + factors[1] * lanes, c + factors[2] * lanes, d + factors[3] * lanes
+
+
 @kernel
-def _resample(source: np.ndarray, down: Bands, across: Bands, row: np.ndarray, target: np.ndarray) -> None:
-    for y in range(target.shape[0]):
-        top = down.starts[y]
+def _resample(source: np.ndarray, down: Bands, across: Bands, columns: np.ndarray, target: np.ndarray) -> None:
+    """Four target rows at a time, which share their loads and keep four sums in flight."""
+    for group, top in enumerate(down.starts):
         for x in range(0, source.shape[1], LANES):
-            total = splat(0)
+            sums = splat(0), splat(0), splat(0), splat(0)
             for j in range(down.weights.shape[1]):
-                total += down.weights[y, j, 0] * load(source, (top + j, x))
-            store(row, (x,), total)
-        for block in range(len(across.starts)):
-            left = np.uint64(across.starts[block])
-            total = splat(0)
+                sums = _add4(sums, down.weights[group, j], load(source, (top + j, x)))
+            store_fours(columns, (x, 0), sums)
+        for block, left in enumerate(across.starts):
+            sums = splat(0), splat(0), splat(0), splat(0)
             for j in range(across.weights.shape[1]):
-                total += row[left + np.uint64(j)] * load(across.weights, (block, j, 0))
-            store(target, (y, block * LANES), total)
+                sums = _add4(sums, columns[np.uint64(left + j)], load(across.weights, (block, j, 0)))
+            for i in range(4):
+                if 4 * group + i < len(target):
+                    store(target, (4 * group + i, block * LANES), sums[i])
 
 
 class Resampler:
@@ -55,9 +62,9 @@ class Resampler:
         self, source: tuple[int, int], target: tuple[int, int], *, blur: np.ndarray | None = None, gain: float = 1.0
     ) -> None:
         taps = np.ones(1, np.float32) if blur is None else blur
-        self._down = _bands(source[0], target[0], taps * gain, group=1)
+        self._down = _bands(source[0], target[0], taps * gain, group=4)
         self._across = _bands(source[1], target[1], taps, group=LANES)
-        self._row = planes(source[1])
+        self._columns = np.empty((source[1] + LANES, 4), np.float32)
 
     def __call__(self, source: np.ndarray, target: np.ndarray) -> None:
-        _resample(source, self._down, self._across, self._row, target)
+        _resample(source, self._down, self._across, self._columns, target)

@@ -11,7 +11,7 @@ import numpy as np
 from actrec.features.idt.histograms import SLOTS, add_histograms
 from actrec.features.idt.layout import Layout, histogram_order
 from actrec.features.idt.tracks import END_FRAME, HEADER_SIZE, SCALE
-from actrec.simd import clamp, kernel
+from actrec.simd import aligned_zeros, clamp, kernel
 
 
 class Trajectories(NamedTuple):
@@ -22,60 +22,61 @@ class Trajectories(NamedTuple):
 
 
 class Backlog:
-    """A queue of tracks, in the order they were added."""
+    """A queue of tracks, kept in circular arrays. `_waiting` lists the places in use, oldest first."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._headers = np.empty((0, HEADER_SIZE), np.float32)
-        self._paths = np.empty((0, layout.length, 4), np.float32)
-        self._sums = np.empty((0, layout.time_cells, layout.cells**2, SLOTS), np.float32)
-        self._head = self._tail = 0
+        self._headers = np.empty((1, HEADER_SIZE), np.float32)
+        self._paths = np.empty((1, layout.length, 4), np.float32)
+        self._sums = np.empty((1, layout.time_cells, layout.cells, layout.cells, SLOTS), np.float32)
+        self._waiting = np.empty(0, np.intp)
 
     def add(self, headers: np.ndarray, paths: np.ndarray) -> None:
-        if self._tail + len(headers) > len(self._headers):
-            self._make_room(len(headers))
-        added = slice(self._tail, self._tail + len(headers))
-        self._headers[added], self._paths[added], self._sums[added] = headers, paths, 0
-        self._tail = added.stop
+        if not len(headers):
+            return
+        if (needed := len(self._waiting) + len(headers)) > len(self._headers):
+            self._headers, self._paths, self._sums = (
+                self._enlarged(array, 2 * needed) for array in (self._headers, self._paths, self._sums)
+            )
+            self._waiting = np.arange(len(self._waiting))
+        start = self._waiting[-1] + 1 if len(self._waiting) else 0
+        places = np.arange(start, start + len(headers)) % len(self._headers)
+        self._headers[places], self._paths[places], self._sums[places] = headers, paths, 0
+        self._waiting = np.concatenate([self._waiting, places])
 
-    def _make_room(self, extra: int) -> None:
-        waiting = self._tail - self._head
-
-        def moved(array: np.ndarray) -> np.ndarray:
-            needed = 2 * (waiting + extra)
-            roomy = array if len(array) >= needed else np.empty((2 * needed, *array.shape[1:]), array.dtype)
-            roomy[:waiting] = array[self._head : self._tail]
-            return roomy
-
-        self._headers, self._paths, self._sums = moved(self._headers), moved(self._paths), moved(self._sums)
-        self._head, self._tail = 0, waiting
+    def _enlarged(self, array: np.ndarray, size: int) -> np.ndarray:
+        larger = aligned_zeros(size * array[0].size, np.float32).reshape(size, *array.shape[1:])
+        array.take(self._waiting, axis=0, out=larger[: len(self._waiting)], mode="clip")  # "clip" writes unbuffered
+        return larger
 
     def describe(self, frame: int, scale: float, image: np.ndarray, flow: np.ndarray) -> None:
         """Add the histograms of the step that leaves `frame`, for the tracks of the level at `scale`."""
-        layout, waiting = self._layout, slice(self._head, self._tail)
-        windows = _windows(
-            self._headers[waiting], self._paths[waiting], frame, scale, image.shape, layout.window, layout.time_cells
-        )
+        windows = _windows(self._headers, self._paths, self._waiting, frame, scale, image.shape, self._layout)
         if len(windows):
-            sums = self._sums[waiting].reshape(-1, layout.cells**2, SLOTS)
-            add_histograms(image, flow, windows, layout.cells, layout.window // layout.cells, sums)
+            sums = self._sums.reshape(-1, *self._sums.shape[2:])
+            add_histograms(image, flow, windows, self._layout.window // self._layout.cells, sums)
 
     def release(self, frame: int) -> Trajectories:
         """Remove the tracks that ended on or before `frame`, all of whose steps must have been described."""
-        count = int(np.searchsorted(self._headers[self._head : self._tail, END_FRAME], frame, side="right"))
-        done = slice(self._head, self._head + count)
-        self._head = done.stop
-        descriptors = _assemble(self._paths[done], self._sums[done], histogram_order(self._layout))
-        return Trajectories(self._headers[done].copy(), descriptors)
+        count = np.searchsorted(self._headers[self._waiting, END_FRAME], frame, side="right")
+        done, self._waiting = self._waiting[:count], self._waiting[count:]
+        return Trajectories(self._headers[done], _assemble(self._paths, self._sums, done, histogram_order(self._layout)))
 
 
 @kernel
 def _windows(
-    headers: np.ndarray, paths: np.ndarray, frame: int, scale: float, shape: tuple[int, int], side: int, time_cells: int
+    headers: np.ndarray,
+    paths: np.ndarray,
+    tracks: np.ndarray,
+    frame: int,
+    scale: float,
+    shape: tuple[int, int],
+    layout: Layout,
 ) -> np.ndarray:
-    length = paths.shape[1]
-    windows, count = np.empty((len(headers), 3), np.int64), 0
-    for track in range(len(headers)):
+    """The windows of this level's tracks on `frame`, as `add_histograms` takes them."""
+    length, side, _, time_cells = layout
+    windows, count = np.empty((len(tracks), 3), np.int64), 0
+    for track in tracks:
         if headers[track, SCALE] != scale:
             continue
         step = frame - (int(headers[track, END_FRAME]) - length)
@@ -89,18 +90,18 @@ def _windows(
 
 
 @kernel
-def _assemble(paths: np.ndarray, sums: np.ndarray, order: np.ndarray) -> np.ndarray:
+def _assemble(paths: np.ndarray, sums: np.ndarray, tracks: np.ndarray, order: np.ndarray) -> np.ndarray:
     length = paths.shape[1]
     share = np.float32(1 / (length // sums.shape[1]))
-    descriptors = np.empty((len(paths), 2 * length + len(order)), np.float32)
-    for track in range(len(paths)):
+    descriptors = np.empty((len(tracks), 2 * length + len(order)), np.float32)
+    for row, track in enumerate(tracks):
         travelled = 0.0
         for step in range(length):
             travelled += np.sqrt(paths[track, step, 2] ** 2 + paths[track, step, 3] ** 2)
         for step in range(length):
-            descriptors[track, 2 * step] = paths[track, step, 2] / travelled
-            descriptors[track, 2 * step + 1] = paths[track, step, 3] / travelled
-        histograms, flat = descriptors[track, 2 * length :], sums[track].ravel()
+            descriptors[row, 2 * step] = paths[track, step, 2] / travelled
+            descriptors[row, 2 * step + 1] = paths[track, step, 3] / travelled
+        histograms, flat = descriptors[row, 2 * length :], sums[track].ravel()
         for column in range(len(order)):
             histograms[column] = flat[np.uint64(order[column])] * share
     return descriptors

@@ -10,11 +10,11 @@ MIN_INLIERS = 26
 RIM = 5
 
 
-def fit_homography(points: np.ndarray, flow: np.ndarray) -> np.ndarray:
+def fit_homography(points: np.ndarray, flow: np.ndarray, method: int) -> np.ndarray:
     """RANSAC on whole-pixel `points` (n, 2) paired by `flow` (2, height, width); the identity if support is thin."""
     if len(points) >= MIN_PAIRS:
         x, y = points.astype(np.intp).T
-        homography, inliers = cv2.findHomography(points, points + flow[:, y, x].T, cv2.RANSAC, 1.0)
+        homography, inliers = cv2.findHomography(points, points + flow[:, y, x].T, method, 1.0, maxIters=2000 if method == cv2.RANSAC else 200)
         if homography is not None and inliers.sum() >= MIN_INLIERS:
             return homography
     return np.eye(3)

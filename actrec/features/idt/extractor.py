@@ -101,7 +101,7 @@ class _Tracker:
         self._images = [
             [planes(*level.shape, dtype=np.uint8) for level in self._levels] for _ in range(settings.length + 1)
         ]
-        self._flows = [self._motion.new_flow() for _ in range(settings.length + 1)]
+        self._flows = list(zip(*(planes(settings.length + 1, 2, *level.shape) for level in self._levels), strict=True))
         self._strengths = [planes(*level.shape) for level in self._levels]
         self._thresholds = [0.0] * len(self._levels)
         self._scratch = planes(3, 3, shape[1])

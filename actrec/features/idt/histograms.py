@@ -2,6 +2,9 @@
 
 One sweep down the image keeps each column's running histogram. A cell is the difference between the sums of its
 columns at its bottom and top rows, so no integral image is stored, and pixels under no window are skipped.
+
+The four histograms are interleaved in three vectors: slot `4 * bin + channel`. Bins 0 to 7 are the directions.
+Bin 8 is a full turn, and is folded into bin 0. HOF counts still pixels in `STILL_BIN`, out of the others' reach.
 """
 
 from typing import Any
@@ -9,134 +12,166 @@ from typing import Any
 import numpy as np
 
 from actrec.features.idt.corners import mirror_edges, mirrored
-from actrec.simd import LANES, absolute, floor, inline, kernel, load, maximum, minimum, ramp, splat, sqrt, store, where
+from actrec.simd import (
+    LANES,
+    absolute,
+    aligned_zeros,
+    floor,
+    inline,
+    kernel,
+    load,
+    load_four,
+    maximum,
+    minimum,
+    prefetch,
+    ramp,
+    splat,
+    sqrt,
+    store,
+    store_fours,
+    where,
+)
 
 DIRECTIONS = 8
+STILL_BIN = 10
+SLOTS = 3 * LANES
+BINS = {
+    "hog": range(DIRECTIONS),
+    "hof": [*range(DIRECTIONS), STILL_BIN],
+    "mbhx": range(DIRECTIONS),
+    "mbhy": range(DIRECTIONS),
+}
+
 STILL_FLOW = 0.4
 BIN_FLOOR = 0.05
-
-# A cell's histograms lie side by side, padded to whole vectors: where HOG, HOF, MBHx and MBHy start, and the end.
-BOUNDS = (0, 8, 17, 25, 33)
-SLOTS = 3 * LANES
+_IN_USE = np.array([slot // 4 in [*BINS.values()][slot % 4] for slot in range(SLOTS)], np.float32)
 
 
 @inline
-def _direction(x: Any, y: Any) -> Any:
-    """atan2(y, x) in eighths of a turn, from 0 to 8, within 1e-5 radians (Abramowitz and Stegun, 4.4.47)."""
+def _polar(x: Any, y: Any) -> Any:
+    """Length, and direction in eighths of a turn (Abramowitz and Stegun's arctangent, good to 1e-5 radians)."""
     width, height = absolute(x), absolute(y)
     t = minimum(width, height) / maximum(maximum(width, height), 1e-30)
-    s = maximum(t, 1e-4) * maximum(t, 1e-4)
+    s = t * t
     angle = t * (4 / np.pi) * (0.9998660 + s * (-0.3302995 + s * (0.1801410 + s * (-0.0851330 + s * 0.0208351))))
     angle = where(height > width, 2 - angle, angle)
     angle = where(x < 0, 4 - angle, angle)
-    return where(y < 0, DIRECTIONS - angle, angle)
+    return sqrt(x * x + y * y), where(y < 0, DIRECTIONS - angle, angle)
 
 
 @inline
-def _vote(channel: int, x: Any, y: Any, column: int, slots: np.ndarray, weights: np.ndarray) -> None:
-    """Share each vector's length between the two bins beside its direction."""
-    length, angle = sqrt(x * x + y * y), _direction(x, y)
-    low = minimum(floor(angle), DIRECTIONS - 1)
-    high = where(low < DIRECTIONS - 1, low + 1, 0)
-    high_weight = length * (angle - low)
-    low_weight = length - high_weight
-    if channel == 1:
-        still = length <= STILL_FLOW
-        low, low_weight, high_weight = where(still, DIRECTIONS, low), where(still, 1, low_weight), where(still, 0, high_weight)
-    first = (ramp() + column) * SLOTS + BOUNDS[channel]
-    store(slots, (2 * channel, column), first + low)
-    store(slots, (2 * channel + 1, column), first + high)
-    store(weights, (2 * channel, column), low_weight)
-    store(weights, (2 * channel + 1, column), high_weight)
-
-
-@inline
-def _vote_gradient(channel: int, image: np.ndarray, y: int, x: int, slots: np.ndarray, weights: np.ndarray) -> None:
+def _polar_gradient(image: np.ndarray, y: int, x: int) -> Any:
     up, down = mirrored(y - 1, len(image)), mirrored(y + 1, len(image))
-    across = load(image, (y, x + 1)) - load(image, (y, x - 1))
-    _vote(channel, across, load(image, (down, x)) - load(image, (up, x)), x, slots, weights)
+    prefetch(image, (y + 4, x))
+    return _polar(load(image, (y, x + 1)) - load(image, (y, x - 1)), load(image, (down, x)) - load(image, (up, x)))
 
 
 @inline
-def _add_normalised(edges: np.ndarray, window: int, cell_sums: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
-    """Add a window's RootSIFT histograms to `out` (cells * cells, SLOTS), x being the slower index of its cells."""
-    cells = edges.shape[2]
+def _cast_votes(image: np.ndarray, u: np.ndarray, v: np.ndarray, y: int, x: int, votes: np.ndarray) -> None:
+    """Write sixteen pixels' four lengths to `votes[0]`, and their four directions to `votes[1]`."""
+    hog, mbhx, mbhy = _polar_gradient(image, y, x), _polar_gradient(u, y, x), _polar_gradient(v, y, x)
+    speed, heading = _polar(load(u, (y, x)), load(v, (y, x)))
+    still = speed <= STILL_FLOW
+    store_fours(votes, (0, 4 * x), (hog[0], where(still, 1, speed), mbhx[0], mbhy[0]))
+    store_fours(votes, (1, 4 * x), (hog[1], where(still, STILL_BIN, heading), mbhx[1], mbhy[1]))
+
+
+@inline
+def _count_votes(votes: np.ndarray, x: int, running: np.ndarray) -> None:
+    """Share each length of one pixel between the two bins beside its direction."""
+    lengths, angles = load_four(votes, (0, 4 * x)), load_four(votes, (1, 4 * x))
     for slot in range(0, SLOTS, LANES):
-        total = splat(0)
-        for cx in range(cells):
-            for cy in range(cells):
-                difference = load(edges, (window, cy + 1, cx, slot)) - load(edges, (window, cy, cx, slot))
-                value = maximum(difference, 0) + BIN_FLOOR
-                store(cell_sums, (cx * cells + cy, slot), value)
-                total += value
-        store(scales, (0, slot), total)
-    for channel in range(4):
-        mass = np.float32(0)
-        for slot in range(BOUNDS[channel], BOUNDS[channel + 1]):
-            mass += scales[0, slot]
-        store(scales, (1, BOUNDS[channel]), 1 / mass)  # the next channel overwrites the excess
-    for cell in range(cells * cells):
-        for slot in range(0, SLOTS, LANES):
-            root = sqrt(load(cell_sums, (cell, slot)) * load(scales, (1, slot)))
-            store(out, (cell, slot), load(out, (cell, slot)) + root)
+        share = maximum(1 - absolute(angles - floor((ramp() + slot) / 4)), 0)
+        store(running, (x, slot), load(running, (x, slot)) + share * lengths)
+
+
+@inline
+def _sum_columns(running: np.ndarray, left: int, right: int, out: np.ndarray) -> None:
+    a, b, c = splat(0), splat(0), splat(0)
+    for x in range(left, right):
+        a, b, c = a + load(running, (x, 0)), b + load(running, (x, LANES)), c + load(running, (x, 2 * LANES))
+    store(out, (0,), a + where(ramp() < 4, c, 0))
+    store(out, (LANES,), b)
+    store(out, (2 * LANES,), c)
+
+
+@inline
+def _cell(edges: np.ndarray, cx: int, cy: int, slot: int) -> Any:
+    total = maximum(load(edges, (cy + 1, cx, slot)) - load(edges, (cy, cx, slot)), 0)
+    return (total + BIN_FLOOR) * load(_IN_USE, (slot,))
+
+
+@inline
+def _add_normalised(edges: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
+    """Add a window's RootSIFT histograms to `out` (cells, cells, SLOTS), whose first index is x."""
+    cells, totals = len(out), splat(0)
+    for cx in range(cells):
+        for cy in range(cells):
+            for slot in range(0, SLOTS, LANES):
+                totals += _cell(edges, cx, cy, slot)
+    store(scratch, (0,), totals)
+    scale = 1 / (load_four(scratch, (0,)) + load_four(scratch, (4,)) + load_four(scratch, (8,)) + load_four(scratch, (12,)))
+    for cx in range(cells):
+        for cy in range(cells):
+            for slot in range(0, SLOTS, LANES):
+                store(out, (cx, cy, slot), load(out, (cx, cy, slot)) + sqrt(_cell(edges, cx, cy, slot) * scale))
 
 
 @kernel
-def add_histograms(
-    image: np.ndarray, flow: np.ndarray, windows: np.ndarray, cells: int, cell_size: int, out: np.ndarray
-) -> None:
-    """Add the normalised histograms of square windows of `image` (height, width) and its `flow` (2, height, width).
-
-    A row of `windows` (n, 3) is a window's left, its top, and its index in `out` (m, cells * cells, SLOTS).
-    """
-    height, width = image.shape
-    side, strips = cells * cell_size, -(-width // LANES)
-    u, v = flow[0], flow[1]
-    mirror_edges(image)
-    mirror_edges(u)
-    mirror_edges(v)
-
-    # Chain the windows by their top row, and note where each strip of columns enters and leaves them.
+def _index_windows(windows: np.ndarray, side: int, height: int, strips: int) -> tuple[np.ndarray, ...]:
+    """Chain the windows by their top row, and count how many start or stop covering each strip on each row."""
     first, following = np.full(height + 1, -1), np.empty(len(windows), np.int64)
-    changes, covering = np.zeros((height + 1, strips), np.int32), np.zeros(strips, np.int32)
+    changes = np.zeros((height + 1, strips), np.int32)
     for window in range(len(windows)):
         left, top = windows[window, 0], windows[window, 1]
         following[window], first[top] = first[top], window
         for strip in range(left // LANES, (left + side - 1) // LANES + 1):
             changes[top, strip] += 1
             changes[top + side, strip] -= 1
+    return first, following, changes
 
-    running = np.zeros(strips * LANES * SLOTS, np.float32)
-    slots, weights = np.empty((8, strips * LANES), np.uint32), np.empty((8, strips * LANES), np.float32)
-    edges = np.empty((len(windows), cells + 1, cells, SLOTS), np.float32)
-    cell_sums, scales = np.empty((cells * cells, SLOTS), np.float32), np.zeros((2, SLOTS), np.float32)
-    for y in range(height + 1):
+
+@inline
+def _sweep(image: Any, flow: Any, windows: Any, index: Any, cell_size: int, scratch: Any, out: Any) -> None:
+    (first, following, changes), (covering, votes, running, edges, totals) = index, scratch
+    cells, u, v = out.shape[1], flow[0], flow[1]
+    for y in range(len(image) + 1):
         for edge in range(min(cells, y // cell_size) + 1):
             window = first[y - edge * cell_size]
             while window >= 0:
-                for cx in range(cells):
-                    left = windows[window, 0] + cx * cell_size
-                    a, b, c = splat(0), splat(0), splat(0)
-                    for start in range(left * SLOTS, (left + cell_size) * SLOTS, SLOTS):
-                        a += load(running, (start,))
-                        b += load(running, (start + LANES,))
-                        c += load(running, (start + 2 * LANES,))
-                    store(edges, (window, edge, cx, 0), a)
-                    store(edges, (window, edge, cx, LANES), b)
-                    store(edges, (window, edge, cx, 2 * LANES), c)
+                left, target = windows[window, 0], windows[window, 2]
                 if edge == cells:
-                    _add_normalised(edges, window, cell_sums, scales, out[windows[window, 2]])
+                    for slot in range(0, cells * cells * SLOTS, LANES):
+                        prefetch(out, (target, 0, 0, slot))
+                for cx in range(cells):
+                    _sum_columns(running, left + cx * cell_size, left + (cx + 1) * cell_size, edges[window, edge, cx])
+                if edge == cells:
+                    _add_normalised(edges[window], totals, out[target])
                 window = following[window]
-        for strip in range(strips):
+        for strip in range(len(covering)):
             covering[strip] += changes[y, strip]
             if covering[strip]:
-                x = strip * LANES
-                _vote_gradient(0, image, y, x, slots, weights)
-                _vote(1, load(u, (y, x)), load(v, (y, x)), x, slots, weights)
-                _vote_gradient(2, u, y, x, slots, weights)
-                _vote_gradient(3, v, y, x, slots, weights)
-        for strip in range(strips):
+                _cast_votes(image, u, v, y, strip * LANES, votes)
+        for strip in range(len(covering)):
             if covering[strip]:
-                for x in range(np.uint64(strip * LANES), np.uint64((strip + 1) * LANES)):
-                    for vote in range(8):
-                        running[slots[vote, x]] += weights[vote, x]
+                for lane in range(LANES):
+                    _count_votes(votes, strip * LANES + lane, running)
+
+
+@kernel
+def add_histograms(image: np.ndarray, flow: np.ndarray, windows: np.ndarray, cell_size: int, out: np.ndarray) -> None:
+    """Add the normalised histograms of square windows of `image` (height, width) and its `flow` (2, height, width).
+
+    A row of `windows` (n, 3) is a window's left, its top, and its index in `out` (m, cells, cells, SLOTS).
+    """
+    (height, width), cells = image.shape, out.shape[1]
+    strips = -(-width // LANES)
+    mirror_edges(image)
+    mirror_edges(flow[0])
+    mirror_edges(flow[1])
+    covering = np.zeros(strips, np.int32)
+    votes = aligned_zeros(8 * strips * LANES, np.float32).reshape(2, -1)
+    running = aligned_zeros(strips * LANES * SLOTS, np.float32).reshape(-1, SLOTS)
+    edges = np.empty((len(windows), cells + 1, cells, SLOTS), np.float32)
+    scratch = (covering, votes, running, edges, np.empty(LANES, np.float32))
+    _sweep(image, flow, windows, _index_windows(windows, cells * cell_size, height, strips), cell_size, scratch, out)

@@ -1,15 +1,12 @@
 """The geometry of a trajectory's descriptor, and the order of its values."""
 
 from functools import cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from actrec.descriptors import Channel
-from actrec.features.idt.histograms import BOUNDS, DIRECTIONS, SLOTS
-
-HISTOGRAMS = ("hog", "hof", "mbhx", "mbhy")
+from actrec.features.idt.histograms import BINS, DIRECTIONS, SLOTS
 
 
 class Layout(NamedTuple):
@@ -22,15 +19,15 @@ class Layout(NamedTuple):
 
     @property
     def channels(self) -> tuple[Channel, ...]:
-        sizes = np.diff(BOUNDS) * self.cells**2 * self.time_cells
-        return (Channel("shape", 2 * self.length, signed=True), *map(Channel, HISTOGRAMS, sizes.tolist()))
+        histograms = (Channel(name, len(bins) * self.cells**2 * self.time_cells) for name, bins in BINS.items())
+        return (Channel("shape", 2 * self.length, signed=True), *histograms)
 
 
 @cache
 def histogram_order(layout: Layout) -> np.ndarray:
-    """Where each histogram column lies in a track's flattened sums, (time_cells, cells * cells, SLOTS)."""
-    slots = np.arange(layout.time_cells * layout.cells**2 * SLOTS).reshape(-1, SLOTS)
-    return np.concatenate([slots[:, start:end].ravel() for start, end in pairwise(BOUNDS)])
+    """Where each histogram column lies in a track's flattened sums, (time_cells, cells, cells, SLOTS)."""
+    slots = np.arange(layout.time_cells * layout.cells**2 * SLOTS).reshape(-1, SLOTS // 4, 4)
+    return np.concatenate([slots[:, bins, channel].ravel() for channel, bins in enumerate(BINS.values())])
 
 
 @cache

@@ -22,10 +22,7 @@ class Motion:
         self._flow = PyramidFlow(levels)
         self._before, self._after, self._steadied = (self._flow.new_expansion() for _ in range(3))
         self._warped = planes(*levels[0].shape, dtype=np.uint8)
-        self.raw = self._flow.new_flow()
-
-    def new_flow(self) -> list[np.ndarray]:
-        return self._flow.new_flow()
+        self.raw = [planes(2, *level.shape) for level in levels]
 
     def start(self, frame: np.ndarray) -> None:
         self._flow.expand(frame, self._after)
@@ -37,7 +34,7 @@ class Motion:
         self._before, self._after = self._after, self._before
         self._flow.expand(current, self._after)
         self._flow.estimate(self._before, self._after, self.raw)
-        homography = camera.fit_homography(self._points(previous, strength, threshold), self.raw[0])
+        homography = camera.fit_homography(self._points(previous, strength, threshold), self.raw[0], cv2.RANSAC if self._camera_points == "corners" else cv2.USAC_FAST)
         if camera.largest_shift(homography, previous.shape) < self._still_camera:
             for level, raw, compensated in zip(self._levels, self.raw, out, strict=True):
                 camera.subtract_camera(raw, homography, level.scale, compensated)
