@@ -96,11 +96,12 @@ def _llvm_call(name: str, result: types.Type = _FLOATS) -> Any:
 def _bind(symbol: Callable[..., Any], result: types.Type, emit: Callable[..., ir.Value]) -> None:
     operation = _lanewise(result, emit, 2)
 
+    def apply(a: Any, b: Any) -> Any:
+        return operation(a, b)
+
     @overload(symbol, jit_options={"forceinline": True})
-    def _(a, b):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
-        if isinstance(a, _Vector) or isinstance(b, _Vector):
-            return lambda a, b: operation(a, b)
-        return None
+    def _(a: Any, b: Any) -> Any:
+        return apply if isinstance(a, _Vector) or isinstance(b, _Vector) else None
 
 
 def _arithmetic(instruction: str) -> Callable[..., ir.Value]:

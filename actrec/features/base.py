@@ -27,7 +27,7 @@ class Features(ABC):
     def views(self) -> tuple[View, ...]:
         return (View(),)
 
-    def alternatives(self) -> tuple["Features", ...]:
+    def alternatives(self, *, published: bool) -> tuple["Features", ...]:  # noqa: ARG002
         """The settings to choose among on validation videos, the safest first."""
         return (self,)
 

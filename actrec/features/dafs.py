@@ -15,7 +15,8 @@ class DAFS(Features):
     """Stack the descriptors of a video played at several frame strides, plain and mirrored.
 
     The paper's "7 versions" are read as strides 1 to 4, each also mirrored: seven and the original. Mirroring
-    merges classes that differ only in direction, so `mirror="auto"` leaves it to the validation videos.
+    merges classes that differ only in direction, so `mirror="auto"` mirrors published data sets, as the paper does,
+    and on others leaves it to the validation videos.
     """
 
     extractor: Extractor
@@ -31,5 +32,7 @@ class DAFS(Features):
         flips = (False, True) if self.mirror is True else (False,)
         return tuple(View(stride, mirrored) for stride in self.strides for mirrored in flips)
 
-    def alternatives(self) -> tuple[Features, ...]:
-        return (replace(self, mirror=False), replace(self, mirror=True)) if self.mirror == "auto" else (self,)
+    def alternatives(self, *, published: bool) -> tuple[Features, ...]:
+        if self.mirror != "auto":
+            return (self,)
+        return tuple(replace(self, mirror=mirror) for mirror in ((True,) if published else (False, True)))

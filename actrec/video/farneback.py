@@ -1,7 +1,8 @@
 """The two stencils of Farneback's optical flow ("Two-frame motion estimation based on polynomial expansion", 2003).
 
 An expansion is (height, 5, width): the coefficients bx, by, axx, ayy and axy of a quadratic fitted around each
-pixel. A flow is (2, height, width): x then y, in pixels. All arrays come from `simd.planes`.
+pixel. A flow is (3, height, width): x and y in pixels, then the response. That is the share of the true motion that
+the regularised solution reports: near 1 on texture, and 0 on a blank wall. All arrays come from `simd.planes`.
 """
 
 from typing import Any
@@ -19,7 +20,6 @@ from actrec.simd import (
     load,
     lowest,
     maximum,
-    minimum,
     prefetch,
     ramp,
     replicate_edges,
@@ -28,6 +28,7 @@ from actrec.simd import (
     where,
 )
 
+RESPONSE = 2
 SIGMA = 1.5
 FIT_RADIUS = 7
 SMOOTHING_RADIUS = 5
@@ -164,7 +165,9 @@ def _damping(distance: Any) -> Any:
 
 
 @inline
-def _equations(first: np.ndarray, second: np.ndarray, flow: np.ndarray, y: int, boxes: np.ndarray, out: np.ndarray) -> None:
+def _equations(
+    first: np.ndarray, second: np.ndarray, flow: np.ndarray, y: int, boxes: np.ndarray, out: np.ndarray
+) -> None:
     """Row `y` of the normal equations G d = h, as Gxx, Gxy, Gyy, hx and hy in `out` (5, width)."""
     height, _, width = first.shape
     row_weight = _damping(splat(y)) * _damping(splat(height - 1 - y))
@@ -201,7 +204,9 @@ def _flush(value: Any) -> Any:
 @inline
 def _solve(equations: Any, flow: np.ndarray, y: int, x: int) -> None:
     gxx, gxy, gyy, hx, hy = equations
-    scale = 1 / (maximum(gxx * gyy - gxy * gxy, 0) + 0.001)
+    determinant = maximum(gxx * gyy - gxy * gxy, 0)
+    scale = 1 / (determinant + 0.001)
+    store(flow, (RESPONSE, y, x), determinant * scale)
     store(flow, (0, y, x), _flush((gyy * hx - gxy * hy) * scale))
     store(flow, (1, y, x), _flush((gxx * hy - gxy * hx) * scale))
 

@@ -40,7 +40,7 @@ class _Workspace:
         self.shrink = Resampler(full, level.shape, blur=_blur(level.scale))
         self.enlarge = Resampler(coarser.shape, level.shape, gain=float(SCALE_STEP)) if coarser else None
         self.image = planes(height, width)
-        self.flow = planes(2, height, width)
+        self.flow = planes(3, height, width)
         self.rows = planes(5, width)
         self.ring = planes(farneback.RING_ROWS, 5, width)
 
@@ -48,32 +48,38 @@ class _Workspace:
 class PyramidFlow:
     """Farneback flow, median-filtered, in each level's own pixels.
 
+    A level gets two iterations, but the finest `rough_levels`, which start from a good guess, get one.
     Results go into lists of an array for each level: from `new_expansion`, or `planes(2, height, width)` for flow.
     """
 
-    def __init__(self, levels: Sequence[Level]) -> None:
+    def __init__(self, levels: Sequence[Level], *, rough_levels: int = 0) -> None:
         self.levels = levels
+        self._rough_levels = min(rough_levels, len(levels) - 1)
         coarser = [*levels[1:], None]
         self._spaces = [_Workspace(level, levels[0].shape, above) for level, above in zip(levels, coarser, strict=True)]
 
     def new_expansion(self) -> list[np.ndarray]:
         return [planes(height, 5, width) for _, (height, width) in self.levels]
 
-    def expand(self, grey: np.ndarray, out: list[np.ndarray]) -> None:
+    def response(self, level: int) -> np.ndarray:
+        """The share of the true motion that the last `estimate` reported at each pixel; see `farneback`."""
+        return self._spaces[level].flow[farneback.RESPONSE]
+
+    def expand(self, grey: np.ndarray, out: Sequence[np.ndarray]) -> None:
         """Prepare a full-size uint8 frame, held in `planes`, for use on either side of `estimate`."""
         for space, expansion in zip(self._spaces, out, strict=True):
             space.shrink(grey, space.image)
             farneback.expand(space.image, space.rows[:3], expansion)
 
-    def estimate(self, first: list[np.ndarray], second: list[np.ndarray], out: list[np.ndarray]) -> None:
-        """The flow from one expanded frame to another, coarse to fine, with two iterations a level."""
+    def estimate(self, first: list[np.ndarray], second: list[np.ndarray], out: Sequence[np.ndarray]) -> None:
+        """The flow from one expanded frame to another, coarse to fine."""
         for index, space in reversed(list(enumerate(self._spaces))):
             for axis in range(2):
                 if space.enlarge:
                     space.enlarge(out[index + 1][axis], space.flow[axis])
                 else:
                     space.flow[axis] = 0
-            for _ in range(2):
+            for _ in range(1 if index < self._rough_levels else 2):
                 farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
             for axis in range(2):
                 median5(space.flow[axis], space.rows, out[index][axis])

@@ -60,7 +60,9 @@ class Backlog:
         """Remove the tracks that ended on or before `frame`, all of whose steps must have been described."""
         count = np.searchsorted(self._headers[self._waiting, END_FRAME], frame, side="right")
         done, self._waiting = self._waiting[:count], self._waiting[count:]
-        return Trajectories(self._headers[done], _assemble(self._paths, self._sums, done, histogram_order(self._layout)))
+        return Trajectories(
+            self._headers[done], _assemble(self._paths, self._sums, done, histogram_order(self._layout))
+        )
 
 
 @kernel

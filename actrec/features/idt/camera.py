@@ -1,30 +1,36 @@
 """The camera's motion between two frames, as a homography, and its removal."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
-from actrec.simd import LANES, kernel, load, ramp, store, where
+from actrec.simd import LANES, absolute, inline, kernel, load, prefetch, ramp, splat, store, where
 
 MIN_PAIRS = 51
 MIN_INLIERS = 26
 RIM = 5
 
 
-def fit_homography(points: np.ndarray, flow: np.ndarray, method: int) -> np.ndarray:
-    """RANSAC on whole-pixel `points` (n, 2) paired by `flow` (2, height, width); the identity if support is thin."""
+def fit_homography(points: np.ndarray, flow: np.ndarray, *, quick: bool) -> np.ndarray:
+    """RANSAC on whole-pixel `points` (n, 2) paired by `flow` (2, height, width); the identity if support is thin.
+
+    `quick` takes OpenCV's USAC, which drops bad hypotheses early and polishes good ones, so it needs far fewer.
+    """
     if len(points) >= MIN_PAIRS:
         x, y = points.astype(np.intp).T
-        homography, inliers = cv2.findHomography(points, points + flow[:, y, x].T, method, 1.0, maxIters=2000 if method == cv2.RANSAC else 200)
-        if homography is not None and inliers.sum() >= MIN_INLIERS:
+        method, rounds = (cv2.USAC_FAST, 200) if quick else (cv2.RANSAC, 2000)
+        homography, inliers = cv2.findHomography(points, points + flow[:, y, x].T, method, 1.0, maxIters=rounds)
+        if homography is not None and inliers.sum() >= MIN_INLIERS and abs(np.linalg.det(homography)) > 1e-6:
             return homography
     return np.eye(3)
 
 
-def largest_shift(homography: np.ndarray, shape: tuple[int, int]) -> float:
-    """How far, in pixels, the homography moves the corners of a (height, width) frame."""
-    height, width = shape
-    corners = np.array([[[0, 0], [width, 0], [0, height], [width, height]]], np.float64)
-    return float(np.linalg.norm(cv2.perspectiveTransform(corners, homography) - corners, axis=2).max())
+@inline
+def _project(h: np.ndarray, x: Any, y: Any) -> Any:
+    depth = h[2, 0] * x + h[2, 1] * y + h[2, 2]
+    scale = 1 / where(absolute(depth) < 1e-6, 1e-6, depth)
+    return (h[0, 0] * x + h[0, 1] * y + h[0, 2]) * scale, (h[1, 0] * x + h[1, 1] * y + h[1, 2]) * scale
 
 
 @kernel
@@ -35,10 +41,7 @@ def warp_back(previous: np.ndarray, current: np.ndarray, homography: np.ndarray,
     source = np.empty((2, width + LANES), np.uint32)
     for y in range(height):
         for x in range(0, width, LANES):
-            xs = ramp() + x
-            depth = h[2, 0] * xs + h[2, 1] * y + h[2, 2]
-            qx = (h[0, 0] * xs + h[0, 1] * y + h[0, 2]) / depth
-            qy = (h[1, 0] * xs + h[1, 1] * y + h[1, 2]) / depth
+            qx, qy = _project(h, ramp() + x, splat(y))
             inside = (qx > RIM) & (qx < width - 1 - RIM) & (qy > RIM) & (qy < height - 1 - RIM)
             store(source, (0, x), where(inside, qx * 32 + 0.5, 0))  # in 32nds of a pixel
             store(source, (1, x), where(inside, qy * 32 + 0.5, 0))
@@ -53,13 +56,19 @@ def warp_back(previous: np.ndarray, current: np.ndarray, homography: np.ndarray,
 
 
 @kernel
-def subtract_camera(flow: np.ndarray, homography: np.ndarray, scale: float, out: np.ndarray) -> None:
-    """The `flow` (2, height, width) of the level at `scale`, with its end points taken back through the homography."""
-    h = np.linalg.inv(homography).astype(np.float32)
+def subtract_camera(flow: np.ndarray, response: np.ndarray, inverse: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """The `flow` (2, height, width) of the level at `scale`, its end points taken back by the `inverse` homography.
+
+    The flow holds only the share `response` of the camera's motion. Taking out the whole would make a blank wall
+    seem to move against the camera, where a second flow on the warped frame would find it still.
+    """
+    h = inverse.astype(np.float32)
     for y in range(flow.shape[1]):
         for x in range(0, flow.shape[2], LANES):
-            xs = ramp() + x
-            qx, qy = (xs + load(flow, (0, y, x))) * scale, (y + load(flow, (1, y, x))) * scale
-            depth = (h[2, 0] * qx + h[2, 1] * qy + h[2, 2]) * scale
-            store(out, (0, y, x), (h[0, 0] * qx + h[0, 1] * qy + h[0, 2]) / depth - xs)
-            store(out, (1, y, x), (h[1, 0] * qx + h[1, 1] * qy + h[1, 2]) / depth - y)
+            prefetch(out, (0, y + 2, x))
+            prefetch(out, (1, y + 2, x))
+            u, v, share = load(flow, (0, y, x)), load(flow, (1, y, x)), load(response, (y, x))
+            end_x, end_y = ramp() + x + u, y + v
+            back_x, back_y = _project(h, end_x * scale, end_y * scale)
+            store(out, (0, y, x), u + share * (back_x * (1 / scale) - end_x))
+            store(out, (1, y, x), v + share * (back_y * (1 / scale) - end_y))

@@ -1,12 +1,12 @@
 """The iDT extractor: its settings, and the loop over frames."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import ClassVar
 
 import cv2
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from actrec.descriptors import Channel, Descriptors
@@ -14,7 +14,7 @@ from actrec.features.base import Extractor
 from actrec.features.idt.backlog import Backlog, Trajectories
 from actrec.features.idt.corners import corner_strength
 from actrec.features.idt.layout import Layout, mirror_order
-from actrec.features.idt.motion import CameraPoints, Motion
+from actrec.features.idt.motion import Compensation, Homography, Motion
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, Tracks
 from actrec.settings import STRICT
 from actrec.simd import planes
@@ -33,8 +33,9 @@ class IDT(Extractor):
     cells: PositiveInt = 2
     time_cells: PositiveInt = 3
     max_levels: PositiveInt = 8
-    camera_points: CameraPoints = "corners"
-    still_camera: NonNegativeFloat = 0.0
+    homography: Homography = "quick"
+    compensation: Compensation = "subtract"
+    rough_levels: NonNegativeInt = 0
 
     version: ClassVar[int] = 1
 
@@ -92,7 +93,12 @@ class _Tracker:
     def __init__(self, settings: IDT, shape: tuple[int, int]) -> None:
         self._length = settings.length
         self._levels = pyramid(shape, min_side=settings.window, max_levels=settings.max_levels)
-        self._motion = Motion(self._levels, camera_points=settings.camera_points, still_camera=settings.still_camera)
+        self._motion = Motion(
+            self._levels,
+            homography=settings.homography,
+            compensation=settings.compensation,
+            rough_levels=settings.rough_levels,
+        )
         self._tracks = [
             Tracks(level.shape, scale=level.scale, length=settings.length, spacing=settings.spacing)
             for level in self._levels
@@ -114,7 +120,7 @@ class _Tracker:
         self._frame += 1
         images = self._images[self._slot(self._frame)]
         cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY, dst=images[0])
-        for finer, coarser in zip(images, images[1:], strict=False):
+        for finer, coarser in pairwise(images):
             cv2.resize(finer, coarser.shape[::-1], dst=coarser)
         if self._frame == 0:
             self._motion.start(images[0])

@@ -110,7 +110,9 @@ def _add_normalised(edges: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> 
             for slot in range(0, SLOTS, LANES):
                 totals += _cell(edges, cx, cy, slot)
     store(scratch, (0,), totals)
-    scale = 1 / (load_four(scratch, (0,)) + load_four(scratch, (4,)) + load_four(scratch, (8,)) + load_four(scratch, (12,)))
+    scale = 1 / (
+        load_four(scratch, (0,)) + load_four(scratch, (4,)) + load_four(scratch, (8,)) + load_four(scratch, (12,))
+    )
     for cx in range(cells):
         for cy in range(cells):
             for slot in range(0, SLOTS, LANES):

@@ -1,0 +1,80 @@
+"""The LightningDataModule over cached descriptors, and the vectors made from it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+from tqdm import tqdm
+
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.fitted import cached_fit, cached_tensors
+from actrec.cache.store import make_key
+from actrec.descriptors import Descriptors
+from actrec.encoders.base import Encoder
+from actrec.stage import fingerprint
+from actrec.video.file import VideoFile
+
+
+class DescriptorDataModule(LightningDataModule):
+    """Some extracted `videos`, as encoders take them. Nothing is read until a loader is iterated."""
+
+    def __init__(
+        self, store: DescriptorStore, videos: Sequence[VideoFile], *, n_samples: int = 0, seed: int = 0
+    ) -> None:
+        super().__init__()
+        self.store, self.videos, self.n_samples, self.seed = store, videos, n_samples, seed
+
+    def train_dataloader(self) -> Iterator[Descriptors]:
+        """One batch: the sample to fit an encoder on."""
+        yield self.store.sample(self.videos, self.n_samples, seed=self.seed)
+
+    def predict_dataloader(self) -> Iterator[Iterable[Descriptors]]:
+        """A batch for each video: the stream of its chunks."""
+        return map(self.store.chunks, self.videos)
+
+
+def fit_encoder(
+    encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, seed: int, device: torch.device
+) -> Encoder:
+    data = DescriptorDataModule(store, videos, n_samples=encoder.n_samples, seed=seed)
+
+    def fit(stage: Encoder) -> None:
+        stage.fit(next(data.train_dataloader()), store.features.base.channels, seed=seed, device=device)
+
+    return cached_fit(store.cache, encoder, [store.key, [video.digest for video in videos], seed], fit, device)
+
+
+def vectors_key(encoder: Encoder, store: DescriptorStore) -> str:
+    """Made from the encoder's weights, not its history: two hosts may fit the same encoder to different last bits."""
+    return make_key(store.key, encoder, encoder.version, fingerprint(encoder.tensors()))
+
+
+@contextmanager
+def _single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """A video to a thread is faster than torch's threads on each chunk, and its sums do not depend on `workers`."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def encode(encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, workers: int) -> Tensor:
+    """The videos' vectors (n, d), on the CPU. Each is cached as it is made."""
+    key = vectors_key(encoder, store)
+    vectors = torch.empty(len(videos), len(encoder([])))
+    paths = [store.cache.path("vectors", make_key(key, video.digest)) for video in videos]
+    store.cache.require_space(4 * vectors.shape[1] * sum(not path.exists() for path in paths), "The videos' vectors")
+
+    def fill(row: int, chunks: Iterable[Descriptors]) -> None:
+        vectors[row] = cached_tensors(store.cache, paths[row], lambda: {"vector": encoder(chunks).cpu()})["vector"]
+
+    with _single_threaded_pool(workers) as pool:
+        filled = pool.map(fill, range(len(videos)), DescriptorDataModule(store, videos).predict_dataloader())
+        list(tqdm(filled, total=len(videos), desc="Encoding", unit="video", delay=1, smoothing=0.02))
+    return vectors

@@ -1,0 +1,102 @@
+"""Videos' descriptors in the cache: an entry for each frame stride, with mirrored views derived on reading."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from actrec.cache.descriptor_file import Extent, Precision, RowFormat, read_extent, read_rows, seal, write_rows
+from actrec.cache.store import Cache, make_key
+from actrec.descriptors import Descriptors
+from actrec.errors import ActrecError, VideoError
+from actrec.features.base import Features, View
+from actrec.video.file import VideoFile
+from actrec.video.reader import VideoReader
+
+CHUNK_ROWS = 2048
+SAMPLING_SPAN_ROWS = 2**17
+
+
+@dataclass(frozen=True)
+class DescriptorStore:
+    cache: Cache
+    features: Features
+    reader: VideoReader
+    precision: Precision = "uint8"
+
+    @cached_property
+    def form(self) -> RowFormat:
+        return RowFormat(self.features.base.channels, self.precision)
+
+    @cached_property
+    def _extractor_key(self) -> str:
+        return make_key(self.features.base, self.features.base.version, self.reader, self.precision)
+
+    @cached_property
+    def key(self) -> str:
+        """Stands for all that decides a video's stacked descriptors, apart from the video."""
+        return make_key(self._extractor_key, self.features.views)
+
+    def _path(self, video: VideoFile, stride: int) -> Path:
+        return self.cache.path("descriptors", make_key(self._extractor_key, video.digest, stride))
+
+    def missing_strides(self, video: VideoFile) -> list[int]:
+        strides = sorted({view.stride for view in self.features.views})
+        return [stride for stride in strides if read_extent(self._path(video, stride), self.form) is None]
+
+    def extract(self, video: VideoFile, stride: int, on_frame: Callable[[], None] = lambda: None) -> None:
+        n_frames = 0
+
+        def frames() -> Iterator[np.ndarray]:
+            nonlocal n_frames
+            for frame in self.reader.frames(video.path, stride):
+                n_frames += 1
+                on_frame()
+                yield frame
+
+        with self.cache.writing(self._path(video, stride)) as partial:
+            n_rows = write_rows(partial, self.form, self.features.base.extract(frames()))
+            if VideoFile(video.path).digest != video.digest:
+                raise VideoError("the file changed during the run")
+            seal(partial, Extent(n_rows, n_frames))
+
+    def _entries(self, video: VideoFile) -> Iterator[tuple[View, Path, Extent]]:
+        for view in self.features.views:
+            path = self._path(video, view.stride)
+            if (extent := read_extent(path, self.form)) is None:
+                raise ActrecError(
+                    f"The descriptors of {video.path} are not in {self.cache.root}. Run the command again."
+                )
+            yield view, path, extent
+
+    def _read(self, view: View, path: Path, extent: Extent, rows: slice | np.ndarray) -> Descriptors:
+        descriptors = read_rows(path, self.form, extent, rows)
+        return self.features.base.mirror(descriptors) if view.mirrored else descriptors
+
+    def count(self, video: VideoFile) -> int:
+        return sum(extent.rows for *_, extent in self._entries(video))
+
+    def chunks(self, video: VideoFile) -> Iterator[Descriptors]:
+        """The descriptors of all the video's views, a few thousand at a time."""
+        for view, path, extent in self._entries(video):
+            for start in range(0, extent.rows, CHUNK_ROWS):
+                yield self._read(view, path, extent, slice(start, start + CHUNK_ROWS))
+
+    def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
+        """Up to `size` rows, drawn evenly and without replacement from all the videos' views."""
+        entries = [entry for video in videos for entry in self._entries(video)]
+        total = sum(extent.rows for *_, extent in entries)
+        picks = np.sort(np.random.default_rng(seed).choice(total, min(size, total), replace=False))
+        width = sum(channel.size for channel in self.features.base.channels)
+        sample = Descriptors(np.empty((len(picks), width), np.float32), np.empty((len(picks), 3), np.float32))
+        offset = 0
+        for view, path, extent in entries:
+            for start in range(0, extent.rows, SAMPLING_SPAN_ROWS):
+                span = slice(
+                    *np.searchsorted(picks, offset + np.minimum([start, start + SAMPLING_SPAN_ROWS], extent.rows))
+                )
+                sample.values[span], sample.positions[span] = self._read(view, path, extent, picks[span] - offset)
+            offset += extent.rows
+        return sample

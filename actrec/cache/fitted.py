@@ -1,0 +1,60 @@
+"""Tensors in the cache: fitted stages, and videos' vectors."""
+
+import logging
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from actrec.cache.store import Cache, make_key
+from actrec.errors import ActrecError
+from actrec.stage import Stage
+
+log = logging.getLogger(__name__)
+
+StageT = TypeVar("StageT", bound=Stage)
+
+
+def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    try:
+        save_file(tensors, path)
+    except SafetensorError as error:
+        raise ActrecError(f"Cannot write to {path.parent}: {error}") from error
+
+
+def cached_tensors(cache: Cache, path: Path, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """The entry at `path`, computed and stored first if it is missing or cut short."""
+    try:
+        return load_file(path)
+    except (FileNotFoundError, SafetensorError):
+        pass
+    tensors = compute()
+    with cache.writing(path) as partial:
+        write_tensors(tensors, partial)
+    return tensors
+
+
+def cached_fit(
+    cache: Cache, unfitted: StageT, inputs: object, fit: Callable[[StageT], None], device: torch.device
+) -> StageT:
+    """A fitted copy of a stage. `inputs` is JSON data that stands for all that `fit` uses.
+
+    A fresh fit is restored from its tensors too, so that a run behaves alike whether or not it found the entry.
+    """
+    path = cache.path("fitted", make_key(unfitted, unfitted.version, inputs))
+    if path.exists():
+        log.info("The fitted %s is cached.", type(unfitted).__name__)
+
+    def compute() -> dict[str, Tensor]:
+        stage = deepcopy(unfitted)
+        fit(stage)
+        return stage.tensors()
+
+    fitted = deepcopy(unfitted)
+    fitted.restore(cached_tensors(cache, path, compute))
+    return fitted.to(device)

@@ -1,0 +1,55 @@
+"""The content-addressed store. An entry's name is a hash of everything that its content depends on."""
+
+import hashlib
+import json
+import shutil
+import time
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from actrec.atomic import atomic_path
+from actrec.errors import ActrecError
+from actrec.settings import describe
+
+FORMAT_VERSION = 1
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+def make_key(*parts: object) -> str:
+    """A hash of JSON data and stages' settings."""
+    return hashlib.sha256(json.dumps(describe(parts), sort_keys=True).encode()).hexdigest()[:32]
+
+
+def readable_size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Several processes or hosts may share one `root`: entries are written atomically and never changed."""
+
+    root: Path
+
+    def path(self, stage: str, key: str) -> Path:
+        return self.root / f"v{FORMAT_VERSION}" / stage / key[:2] / key
+
+    @property
+    def _scratch(self) -> Path:
+        return self.root / f"v{FORMAT_VERSION}" / "partial"
+
+    def writing(self, path: Path) -> AbstractContextManager[Path]:
+        return atomic_path(path, scratch=self._scratch)
+
+    def require_space(self, size: int, what: str) -> None:
+        """Clear what killed runs left half written, then refuse work whose `size` in bytes will not fit."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        for partial in self._scratch.glob("*.partial"):
+            with suppress(FileNotFoundError):  # another process got there first
+                if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    partial.unlink()
+        if size > (free := shutil.disk_usage(self.root).free):
+            raise ActrecError(
+                f"{what} will take about {readable_size(size)}, but {self.root} has {readable_size(free)} free. "
+                "Free some space, or set cache_dir to a larger disk."
+            )

@@ -1,0 +1,20 @@
+"""The supervised layers of the hybrid architecture (de Souza et al., ECCV 2016, section 4)."""
+
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """`n_hidden` blocks of linear, batch norm, ReLU and dropout, then a linear layer that gives logits."""
+
+    def __init__(self, *, n_features: int, n_hidden: int, width: int, dropout: float, n_classes: int) -> None:
+        super().__init__()
+        self.hidden = nn.Sequential()
+        for _ in range(n_hidden):
+            # Batch norm would cancel a bias.
+            linear = nn.Linear(n_features, width, bias=False)
+            self.hidden.append(nn.Sequential(linear, nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(dropout)))
+            n_features = width
+        self.output = nn.Linear(n_features, n_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(self.hidden(x))

@@ -1,0 +1,90 @@
+"""Training the hybrid network with Lightning. Prediction does not import this."""
+
+import logging
+from collections import defaultdict
+from typing import Literal
+
+import torch
+from lightning_fabric.plugins.environments import LightningEnvironment
+from pytorch_lightning import LightningModule, Trainer
+from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
+from tqdm import tqdm
+
+from actrec.cache.vector_data import VectorDataModule
+
+# Lightning announces its hardware and tips at every fit, and a run fits many times.
+logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
+
+
+class HybridModule(LightningModule):
+    """Cross-entropy and Adam. `curves` gets each epoch's `train_loss`, `val_loss` and `val_accuracy`."""
+
+    def __init__(self, network: nn.Module, data: VectorDataModule, *, learning_rate: float) -> None:
+        super().__init__()
+        self.network, self.data, self.learning_rate = network, data, learning_rate
+        self.curves: dict[str, list[float]] = defaultdict(list)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
+
+    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        vectors, labels = batch
+        loss = nn.functional.cross_entropy(self.network(vectors), labels)
+        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(labels))
+        return loss
+
+    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        vectors, labels = batch
+        logits = self.network(vectors)
+        self.log("val_loss", nn.functional.cross_entropy(logits, labels), batch_size=len(labels))
+        self.log("val_accuracy", 100 * (logits.argmax(1) == labels).float().mean(), batch_size=len(labels))
+
+    def _settle_batch_norm(self) -> None:
+        """Measure the statistics afresh. With a few steps an epoch, running averages lag far behind the weights."""
+        update_bn(self.data.train_dataloader(), self.network, self.device)
+
+    def on_validation_epoch_start(self) -> None:
+        self._settle_batch_norm()
+
+    def on_train_start(self) -> None:
+        task = "Choosing the epoch" if len(self.data.held_out) else "Training"
+        self._bar = tqdm(total=self.trainer.max_epochs, desc=task, unit="epoch")
+
+    def on_train_epoch_end(self) -> None:
+        for name, value in self.trainer.callback_metrics.items():
+            self.curves[name].append(float(value))
+        self._bar.update()
+
+    def on_train_end(self) -> None:
+        self._settle_batch_norm()
+        self._bar.close()
+
+
+def train(
+    network: nn.Module,
+    data: VectorDataModule,
+    *,
+    epochs: int,
+    learning_rate: float,
+    device: torch.device,
+    precision: Literal["32-true", "bf16-mixed"],
+) -> dict[str, list[float]]:
+    """Train `network` in place, and return its curves."""
+    module = HybridModule(network, data, learning_rate=learning_rate)
+    trainer = Trainer(
+        max_epochs=epochs,
+        accelerator=device.type,
+        devices=[device.index or 0] if device.type == "cuda" else 1,
+        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        limit_val_batches=None if len(data.held_out) else 0,
+        num_sanity_val_steps=0,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        precision=precision,
+    )
+    trainer.fit(module, datamodule=data)
+    network.zero_grad()
+    return module.curves

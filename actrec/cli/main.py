@@ -1,0 +1,62 @@
+"""The entry points. A command's own module loads only once it runs, so `--help` and workers start quickly."""
+
+import argparse
+import logging
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import DictConfig
+
+from actrec.errors import ActrecError
+
+COMMANDS = {"train": "train and score a recogniser", "extract": "fill the descriptor cache"}
+_PATH_KEYS = ("dataset.root", "output_dir", "cache_dir")
+
+# A wheel holds conf/ inside the package; a checkout has it beside the package.
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def quote_paths(arguments: list[str]) -> list[str]:
+    """Let paths be typed as they are. In a multirun a comma still separates values, so those are left to Hydra."""
+    multirun = {"-m", "--multirun"} & set(arguments)
+    quoted = []
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        plain = key in _PATH_KEYS and not value.startswith(("'", '"')) and not (multirun and "," in value)
+        quoted.append(f"{key}={QuotedString(value, Quote.single).with_quotes()}" if plain else argument)
+    return quoted
+
+
+def run(command: str) -> None:
+    """Run one of `COMMANDS` with the overrides on the command line."""
+    log = logging.getLogger("actrec")
+    log.setLevel(logging.INFO)
+    log.addHandler(logging.StreamHandler())
+    log.propagate = False
+
+    @hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")
+    def task(config: DictConfig) -> None:
+        try:
+            import_module(f"actrec.cli.{command}").run(config)
+        except (ActrecError, OSError) as error:
+            sys.exit(f"Error: {error}")
+
+    sys.argv[1:] = quote_paths(sys.argv[1:])
+    try:
+        task()
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished work is cached, and the same command resumes it.", file=sys.stderr)
+        sys.exit(130)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="actrec", description="Action recognition from little data.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose, add_help=False)
+    arguments, sys.argv[1:] = parser.parse_known_args()
+    run(arguments.command)

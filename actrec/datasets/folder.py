@@ -1,0 +1,92 @@
+"""The user's own videos, in one folder a class, with or without train/ and test/ above them."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from actrec.datasets.base import Clip, Dataset, Split, SplitChoice, split_numbers
+from actrec.datasets.folds import held_out_folds, independent_clips
+from actrec.datasets.sources import source_of
+from actrec.errors import ActrecError, first_few
+from actrec.settings import checked
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
+_EXPECTED = """Expected under dataset.root a folder of videos for each of at least two classes:
+  <class>/*.mp4
+or, to give your own split:
+  train/<class>/*.mp4
+  test/<class>/*.mp4"""
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def find_videos(folder: Path) -> list[Path]:
+    """Every video under `folder`, at any depth, in a fixed order."""
+    found = []
+    for path in _visible(folder):
+        if path.is_dir():
+            found += find_videos(path)
+        elif path.suffix.lower() in SUFFIXES:
+            found.append(path)
+    return found
+
+
+def _read_classes(root: Path) -> list[Clip]:
+    clips = []
+    for folder in _visible(root):
+        if folder.is_dir():
+            if not (videos := find_videos(folder)):
+                log.warning("%s holds no videos, so it is not a class.", folder)
+            clips += [Clip(path, folder.name, source_of(path, folder.name)) for path in videos]
+        elif folder.suffix.lower() in SUFFIXES:
+            log.warning("%s is in no class folder, so it is left out.", folder)
+    return clips
+
+
+def _check_classes(root: Path, clips: list[Clip]) -> None:
+    if len(labels := {clip.label for clip in clips}) < 2:
+        hint = f" Did you mean dataset.root={root / labels.pop()} ?" if labels else " Is the root one level too deep?"
+        raise ActrecError(f"{root} has fewer than two class folders with videos.{hint}\n{_EXPECTED}")
+
+
+def _make_splits(clips: list[Clip], choice: SplitChoice) -> list[Split]:
+    if min(independent_clips(clips).values()) < 2:
+        log.warning("By their names, all clips of a class share one source. Splitting by file instead.")
+        clips = [replace(clip, group=str(clip.path)) for clip in clips]
+    if scarce := [label for label, count in independent_clips(clips).items() if count < 2]:
+        raise ActrecError(
+            f"A class needs two different videos, to train and to test. These have one:\n{first_few(scarce)}"
+        )
+    folds = [set(fold) for fold in held_out_folds(clips, seed=0)]  # one split for every seed, so that runs compare
+    return [
+        Split(
+            number,
+            [clip for index, clip in enumerate(clips) if index not in folds[number - 1]],
+            [clip for index, clip in enumerate(clips) if index in folds[number - 1]],
+        )
+        for number in split_numbers(choice, len(folds))
+    ]
+
+
+@checked
+def read(*, root: Path, split: SplitChoice = 1) -> Dataset:
+    """Without train/ and test/, the splits are the folds of a cross-validation."""
+    root = root.expanduser().resolve()
+    if not root.is_dir():
+        raise ActrecError(f"{root} is not a folder.\n{_EXPECTED}")
+    sides = {path.name.lower(): path for path in _visible(root) if path.is_dir()}
+    if {"train", "test"} <= sides.keys():
+        for name in sides.keys() - {"train", "test"}:
+            log.warning("%s is neither train/ nor test/, so it is left out.", sides[name])
+        train, test = _read_classes(sides["train"]), _read_classes(sides["test"])
+        _check_classes(sides["train"], train)
+        return Dataset(name=root.name, splits=[Split(number, train, test) for number in split_numbers(split, 1)])
+    if "train" in sides and sides.keys() & {"val", "valid", "validation"}:
+        raise ActrecError(f"{root} has train/ but no test/. Name the folder to score on test.\n{_EXPECTED}")
+    clips = _read_classes(root)
+    _check_classes(root, clips)
+    return Dataset(name=root.name, splits=_make_splits(clips, split), own_split=True)

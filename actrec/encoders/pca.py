@@ -1,0 +1,55 @@
+"""Principal component analysis, for many short descriptors and for few long vectors."""
+
+import torch
+from torch import Tensor, nn
+
+from actrec.linalg import combine, gram, inner
+
+CHUNK_ROWS = 16384
+
+
+class PCA(nn.Module):
+    """Projects (n, d) rows, less their `mean` (d,), on `components` (m, d)."""
+
+    mean: Tensor
+    components: Tensor
+
+    def __init__(self, mean: Tensor, components: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("components", components)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return inner(x - self.mean, self.components)
+
+
+def _leading_eigenvectors(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues, largest first, and their vectors as rows, with signs that do not depend on the solver."""
+    values, vectors = torch.linalg.eigh(matrix)
+    vectors = vectors.T.flip(0)
+    vectors *= vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()
+    return values.flip(0), vectors
+
+
+def fit_pca(x: Tensor, n_components: int) -> PCA:
+    """From the covariance of `x` (n, d), summed in float64."""
+    mean = torch.stack([chunk.double().sum(0) for chunk in x.split(CHUNK_ROWS)]).sum(0) / len(x)
+    scatter = mean.new_zeros(len(mean), len(mean))
+    for chunk in x.split(CHUNK_ROWS):
+        centred = chunk - mean
+        scatter += centred.T @ centred
+    return PCA(mean.float(), _leading_eigenvectors(scatter)[1][:n_components].float())
+
+
+def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: torch.device) -> PCA:
+    """The components that hold the share `variance` of `x` (n, d), scaled to unit variance. Made for n far below d."""
+    products = gram(x, device)
+    noise = 1e-6 * products.diagonal().max().clamp(min=1e-30)  # the products are float32 at heart
+    products -= products.mean(0, keepdim=True)
+    products -= products.mean(1, keepdim=True)
+    values, vectors = _leading_eigenvectors(products)
+    enough = int((values.cumsum(0) < variance * values.sum()).sum()) + 1
+    n_components = max(min(enough, int((values > noise).sum()), max_components), 1)
+    # The eigenvectors of a centred matrix sum to zero, so combining the uncentred rows gives the same axes.
+    weights = vectors[:n_components] * (len(x) - 1) ** 0.5 / values[:n_components, None].clamp(min=noise)
+    return PCA(x.mean(0).to(device), combine(weights, x))

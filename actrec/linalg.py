@@ -1,0 +1,31 @@
+"""The matrix products that take most of the time in fitting and encoding."""
+
+import torch
+from torch import Tensor
+
+BLOCK_COLUMNS = 4096
+
+
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b.T` in float32, without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
+    if a.device.type == "cpu" and torch.backends.mkldnn.is_available() and a.numel() and b.numel():
+        return torch.ops.mkldnn._linear_pointwise(a, b.contiguous(), None, "none", [], "")
+    return a @ b.T
+
+
+def gram(vectors: Tensor, device: torch.device) -> Tensor:
+    """The (n, n) float64 inner products of `vectors` (n, d), which go to `device` a block of columns at a time."""
+    total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64, device=device)
+    for columns in vectors.split(BLOCK_COLUMNS, dim=1):
+        block = columns.to(device).contiguous()
+        total += inner(block, block)
+    return total
+
+
+def combine(weights: Tensor, vectors: Tensor) -> Tensor:
+    """`weights` (m, n) times `vectors` (n, d), in float32 on the device of `weights`."""
+    weights = weights.float()
+    out = weights.new_empty(len(weights), vectors.shape[1])
+    for target, columns in zip(out.split(BLOCK_COLUMNS, dim=1), vectors.split(BLOCK_COLUMNS, dim=1), strict=True):
+        target.copy_(inner(weights, columns.to(weights.device).T))
+    return out

@@ -1,0 +1,40 @@
+"""What encoders and classifiers have in common: settings given to the constructor, and tensors learnt from data."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+State = Mapping[str, Tensor]
+
+
+class Stage(nn.Module, ABC):
+    """Raise `version` when the same settings and data start to give another fit."""
+
+    version: ClassVar[int]
+
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Become the fitted stage that had this `state_dict`. Shapes depend on the data, so they come from it."""
+
+    def notes(self) -> list[str]:
+        """What the fit chose or had to change, for the run's summary."""
+        return []
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor.detach().cpu().contiguous() for name, tensor in self.state_dict().items()}
+
+
+def section(state: State, prefix: str) -> dict[str, Tensor]:
+    """The tensors of the submodule at `prefix`, under their own names."""
+    return {name.removeprefix(f"{prefix}."): tensor for name, tensor in state.items() if name.startswith(f"{prefix}.")}
+
+
+def fingerprint(state: State) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(state):
+        digest.update(name.encode())
+        digest.update(state[name].numpy().data)
+    return digest.hexdigest()

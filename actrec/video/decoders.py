@@ -1,0 +1,108 @@
+"""The two decoders. Each streams a file in order, and converts only the frames that are asked for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from actrec.errors import VideoError
+
+LazyFrame = Callable[[], np.ndarray]
+
+ASSUMED_RATE = 25
+
+
+class VideoInfo(NamedTuple):
+    """`shape` is the upright (height, width) in stored pixels, each `pixel_aspect` times as wide as it is high."""
+
+    shape: tuple[int, int]
+    pixel_aspect: float
+    rate: float
+    frames: int
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[av.VideoStream]:
+    try:
+        if path.stat().st_size == 0:
+            raise VideoError("the file is empty")
+        # Absolute, so that a name with a colon is not taken for a protocol. HMDB-51's metadata is not UTF-8.
+        container = av.open(str(path.absolute()), metadata_errors="ignore")
+    except OSError as error:
+        raise VideoError(f"cannot be opened ({error.strerror})") from error
+    except av.FFmpegError as error:
+        raise VideoError(f"not a video, or cut off before its index ({error.strerror})") from error
+    with container:
+        streams = [s for s in container.streams.video if av.stream.Disposition.attached_pic not in s.disposition]
+        if not streams:
+            raise VideoError("the file has no video stream")
+        if streams[0].codec_context is None:
+            raise VideoError("no decoder for its video codec")
+        streams[0].codec_context.thread_count = 1
+        yield streams[0]
+
+
+def _packets(stream: av.VideoStream) -> Iterator[av.Packet]:
+    """The packets up to the end of the file, or to the place where it is broken."""
+    assert isinstance(stream.container, av.container.InputContainer)
+    with suppress(av.FFmpegError):
+        yield from (packet for packet in stream.container.demux(stream) if packet.size)
+
+
+def _decode(stream: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
+    for packet in packets:
+        with suppress(av.FFmpegError):  # a player skips a damaged packet too
+            yield from stream.decode(packet)
+    with suppress(av.FFmpegError):
+        yield from stream.decode(None)
+
+
+def _quarter_turns(frame: av.VideoFrame) -> int:
+    return round(frame.rotation / 90) % 4
+
+
+def probe(path: Path) -> VideoInfo:
+    """Decode one frame and count the packets, since headers often misstate the length."""
+    with _open(path) as stream:
+        packets = _packets(stream)
+        first = next(_decode(stream, packets), None)
+        if first is None:
+            raise VideoError("no frame could be decoded")
+        shape, aspect = (first.height, first.width), float(stream.sample_aspect_ratio or 1)
+        if _quarter_turns(first) % 2:
+            shape, aspect = shape[::-1], 1 / aspect
+        rate = float(stream.average_rate or stream.guessed_rate or ASSUMED_RATE)
+        return VideoInfo(shape, aspect, rate, 1 + sum(1 for _ in packets))
+
+
+def pyav_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
+    reformatter = VideoReformatter()
+
+    def convert(frame: av.VideoFrame, turns: int) -> np.ndarray:
+        height, width = shape[::-1] if turns % 2 else shape
+        rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        return np.ascontiguousarray(np.rot90(rgb.to_ndarray(), turns))
+
+    with _open(path) as stream:
+        turns = None
+        for frame in _decode(stream, _packets(stream)):
+            turns = _quarter_turns(frame) if turns is None else turns
+            yield partial(convert, frame, turns)
+
+
+def decord_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
+    import decord  # noqa: PLC0415 (it has wheels for few platforms)
+
+    try:
+        reader = decord.VideoReader(str(path.absolute()), height=shape[0], width=shape[1], num_threads=1)
+    except (decord.DECORDError, RuntimeError) as error:
+        raise VideoError("decord cannot open it; try decoder=pyav") from error
+    # Never seek: decord's seeking returns wrong frames in some files. Its count may be too high, too.
+    with suppress(decord.DECORDError, StopIteration):
+        for _ in range(len(reader)):
+            yield reader.next().asnumpy

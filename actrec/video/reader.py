@@ -1,0 +1,69 @@
+"""A video as a stream of upright frames, at its own size and rate or at a model's."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median_low
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from actrec.errors import VideoError
+from actrec.settings import STRICT
+from actrec.video.decoders import VideoInfo, decord_frames, probe, pyav_frames
+
+Decoder = Literal["pyav", "decord"]
+
+MAX_SHORT_SIDE = 240
+MAX_RATE = 30.0
+RATE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class VideoReader:
+    """Scales frames to `short_side` pixels, and drops or repeats them to reach `rate` a second, where these are set."""
+
+    decoder: Decoder = "pyav"
+    short_side: PositiveInt | None = None
+    rate: PositiveFloat | None = None
+
+    def __post_init__(self) -> None:
+        if self.decoder == "decord" and not find_spec("decord"):
+            raise ValueError("decord is not installed (it has wheels for x86-64 Linux and Windows); use decoder=pyav")
+
+    def fitted_to(self, videos: Sequence[VideoInfo]) -> "VideoReader":
+        """A reader at the videos' median size and rate, up to those for which iDT's thresholds were made."""
+        short_side = min(median_low(min(video.shape) for video in videos), MAX_SHORT_SIDE)
+        return replace(self, short_side=short_side, rate=min(median_low(video.rate for video in videos), MAX_RATE))
+
+    def shape(self, video: VideoInfo) -> tuple[int, int]:
+        if self.short_side is None:
+            return video.shape
+        height, width = video.shape[0], video.shape[1] * video.pixel_aspect
+        zoom = self.short_side / min(height, width)
+        return round(height * zoom), round(width * zoom)
+
+    def _speed(self, video: VideoInfo) -> float:
+        """Frames of the file for each frame read. 29.97 a second passes for 30, since a dropped frame is a jolt."""
+        speed = video.rate / (self.rate or video.rate)
+        return round(speed) if abs(speed - round(speed)) < RATE_TOLERANCE * speed else speed
+
+    def length(self, video: VideoInfo, stride: int = 1) -> int:
+        """About how many frames `frames` will give."""
+        return math.ceil(video.frames / (self._speed(video) * stride))
+
+    def frames(self, path: Path, stride: int = 1) -> Iterator[np.ndarray]:
+        """Every `stride`-th frame at the working rate, as (height, width, 3) uint8 RGB."""
+        video = probe(path)
+        decode = pyav_frames if self.decoder == "pyav" else decord_frames
+        step, given = self._speed(video) * stride, 0
+        for index, convert in enumerate(decode(path, self.shape(video))):
+            while given * step < index + 0.5:
+                yield convert()
+                given += 1
+        if not given:
+            raise VideoError(f"{self.decoder} decoded no frame")

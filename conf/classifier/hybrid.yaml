@@ -1,0 +1,10 @@
+# python train.py classifier=hybrid
+_target_: actrec.classifiers.hybrid.HybridClassifier
+reduction: supervised
+depth: 2
+width: 512
+dropout: 0.5
+batch_size: 128
+learning_rate: 0.001
+max_epochs: ${trainer.max_epochs}
+precision: ${trainer.precision}

@@ -1,0 +1,12 @@
+# python train.py classifier=hybrid_pca
+_target_: actrec.classifiers.hybrid.HybridClassifier
+reduction: pca
+variance: 0.99
+max_dimensions: 4096
+depth: 2
+width: 4096
+dropout: 0.5
+batch_size: 128
+learning_rate: 0.001
+max_epochs: ${trainer.max_epochs}
+precision: ${trainer.precision}

@@ -1,0 +1,3 @@
+# python train.py classifier=svm
+_target_: actrec.classifiers.svm.LinearSVM
+C: 100

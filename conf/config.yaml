@@ -1,0 +1,42 @@
+# python train.py experiment=hybrid_fv dataset=ucf101
+defaults:
+  - _self_
+  - dataset: demo
+  - features: idt_dafs
+  - encoder: fisher
+  - classifier: hybrid_pca
+  - trainer: default
+  - logger: wandb
+  - experiment: hybrid_fv_pca
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+cache_dir: cache
+cache_precision: uint8 # or float32, at four times the size
+decoder: pyav # or decord
+workers: null # null: one for each core
+seed: 0
+device: auto # auto, cpu, cuda or cuda:N
+
+hydra:
+  run:
+    dir: .
+  sweep:
+    dir: ${output_dir}
+  output_subdir: null
+  help:
+    app_name: actrec
+    template: |-
+      actrec: action recognition from little data.
+
+        python train.py experiment=hybrid_fv dataset=ucf101 dataset.root=DIR
+        python train.py dataset=folder dataset.root=DIR
+        python extract.py features=idt dataset=ucf101 workers=8
+
+      Choose with group=option:
+
+      $APP_CONFIG_GROUPS
+      Override with key=value:
+
+      $CONFIG

@@ -1,0 +1,4 @@
+# python train.py dataset=folder dataset.root=DIR
+_target_: actrec.datasets.folder.read
+root: ${oc.env:ACTREC_DATA,data}/folder
+split: 1 # a number, or all

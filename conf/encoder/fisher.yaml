@@ -1,0 +1,8 @@
+# python train.py encoder=fisher
+_target_: actrec.encoders.fisher.FisherEncoder
+n_components: 256
+n_iterations: 10
+n_samples: 256000
+pca_fraction: 0.5
+sta: true
+double_norm: true

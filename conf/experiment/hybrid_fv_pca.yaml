@@ -1,0 +1,6 @@
+# @package _global_
+# python train.py experiment=hybrid_fv_pca
+defaults:
+  - override /features: idt_dafs
+  - override /encoder: fisher
+  - override /classifier: hybrid_pca

@@ -1,0 +1,11 @@
+# python extract.py features=idt
+_target_: actrec.features.idt.IDT
+length: 15
+spacing: 5
+window: 32
+cells: 2
+time_cells: 3
+max_levels: 8
+homography: quick
+compensation: subtract
+rough_levels: 0

@@ -1,0 +1,8 @@
+# python extract.py features=idt_dafs
+defaults:
+  - idt@extractor
+  - _self_
+
+_target_: actrec.features.dafs.DAFS
+strides: [1, 2, 3, 4]
+mirror: auto # true, false, or auto: on for published data sets, otherwise chosen on validation videos
