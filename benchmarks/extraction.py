@@ -39,7 +39,7 @@ def yardstick(videos: list[Path]) -> tuple[float, int]:
         n_frames += len(frames)
         for previous, current in islice(pairwise(frames), 0, None, YARDSTICK_EVERY):
             start = time.process_time()
-            cv2.calcOpticalFlowFarneback(previous, current, None, 0.5, 3, 15, 3, 5, 1.2, 0)  # type: ignore[call-overload]
+            cv2.calcOpticalFlowFarneback(previous, current, None, 0.5, 3, 15, 3, 5, 1.2, 0)
             seconds += time.process_time() - start
             calls += 1
     return seconds / calls, n_frames

@@ -88,17 +88,19 @@ def _execute(store: DescriptorStore, jobs: list[_Job], workers: int) -> dict[str
     # The frames done in each job, then a flag to stop. It needs no lock, which a dying worker could take with it.
     progress = multiprocessing.RawArray("q", len(jobs) + 1)
     done = np.ctypeslib.as_array(progress)
-    bar = tqdm(total=sum(job.frames for job in jobs), desc="Extracting", unit="frame", smoothing=0.02, mininterval=0.5)
+    total = sum(job.frames for job in jobs)
+    bar = tqdm(total=total, desc="Extracting", unit="frame", smoothing=0.02, mininterval=0.5)
     pool, causes = _pool(min(workers, len(jobs)), progress), {}
     try:
         futures = [pool.submit(_run, store, job, index) for index, job in enumerate(jobs)]
         for index, (job, future) in enumerate(zip(jobs, futures, strict=True)):
-            while not wait([future], timeout=0.5).done:
-                bar.update(min(int(done.sum()), bar.total) - bar.n)
+            finished = False
+            while not finished:
+                if finished := bool(wait([future], timeout=0.5).done):
+                    done[index] = job.frames  # which was an estimate
+                bar.update(min(int(done.sum()), total) - int(bar.n))
             if cause := future.result():
                 causes[job.video.digest] = cause
-            done[index] = job.frames
-            bar.update(min(int(done.sum()), bar.total) - bar.n)
     except BrokenExecutor as error:
         raise ActrecError(
             "An extraction worker died, perhaps for lack of memory. Finished videos are cached, so the same command "

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -55,7 +55,7 @@ class Builder:
 
     def __init__(self, config: DictConfig) -> None:
         try:
-            self.settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            self.settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
         except OmegaConfBaseException as error:
             raise ActrecError(f"Invalid settings: {error}") from error
         self._faults: list[str] = []

@@ -10,9 +10,7 @@ def run(config: DictConfig) -> None:
     corpus = builder.corpus(builder.build("features"))
     corpus.extract(workers=builder.run.n_workers)
     counts = corpus.descriptor_counts()
-    print(
-        f"{corpus.dataset.name}: {sum(counts.values()):,} descriptors of {len(counts)} videos in {corpus.cache.root}"
-    )
+    print(f"{corpus.dataset.name}: {sum(counts.values()):,} descriptors of {len(counts)} videos in {corpus.cache.root}")
     if motionless := sum(not count for count in counts.values()):
         print(f"  Videos with no trajectories: {motionless}")
     for line in corpus.skipped_lines():

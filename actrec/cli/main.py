@@ -35,7 +35,7 @@ def run(command: str) -> None:
     """Run one of `COMMANDS` with the overrides on the command line."""
     log = logging.getLogger("actrec")
     log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
+    log.handlers = [logging.StreamHandler()]
     log.propagate = False
 
     @hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")

@@ -62,7 +62,7 @@ class GMM(nn.Module):
             powers = self._powers(chunk)
             posteriors = inner(powers, self.coefficients).softmax(1)  # (n, k)
             # Vanishing posteriors would be denormal, and a Fisher vector's roots would magnify their noise.
-            nn.functional.threshold_(posteriors, MIN_POSTERIOR, 0)
+            nn.functional.threshold(posteriors, MIN_POSTERIOR, 0, inplace=True)
             sums += inner(powers.T, posteriors.T).T
 
     def moments(self, sums: Tensor) -> Moments:

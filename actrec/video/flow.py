@@ -11,7 +11,7 @@ from actrec.video import farneback
 from actrec.video.median import median5
 from actrec.video.resample import Resampler
 
-SCALE_STEP = np.float32(np.sqrt(2))
+SCALE_STEP = 2**0.5
 
 
 class Level(NamedTuple):
@@ -22,7 +22,7 @@ class Level(NamedTuple):
 def pyramid(shape: tuple[int, int], *, min_side: int, max_levels: int) -> list[Level]:
     """The levels of a (height, width) frame, finest first. The first always exists."""
     # Accumulating in float32 leaves the fifth scale just under 4, which decides the length of its blur.
-    scales = np.cumprod([1, *[SCALE_STEP] * (max_levels - 1)], dtype=np.float32)
+    scales = np.cumprod([1.0] + [SCALE_STEP] * (max_levels - 1), dtype=np.float32)
     kept = [scales[0], *(scale for scale in scales[1:] if min(shape) / scale >= min_side)]
     return [Level(float(scale), (round(shape[0] / scale), round(shape[1] / scale))) for scale in kept]
 
@@ -38,7 +38,7 @@ class _Workspace:
     def __init__(self, level: Level, full: tuple[int, int], coarser: Level | None) -> None:
         height, width = level.shape
         self.shrink = Resampler(full, level.shape, blur=_blur(level.scale))
-        self.enlarge = Resampler(coarser.shape, level.shape, gain=float(SCALE_STEP)) if coarser else None
+        self.enlarge = Resampler(coarser.shape, level.shape, gain=SCALE_STEP) if coarser else None
         self.image = planes(height, width)
         self.flow = planes(3, height, width)
         self.rows = planes(5, width)

@@ -75,7 +75,7 @@ def strongest_in_cells(strength: np.ndarray, threshold: float, cell: int) -> np.
             store(peaks, (0, x), peak)
             store(peaks, (1, x), peak_y)
         for left in range(0, columns * cell, cell):
-            x = left + np.argmax(peaks[0, left : left + cell])
+            x = left + int(np.argmax(peaks[0, left : left + cell]))
             if peaks[0, x] > threshold:
                 best[count, 0], best[count, 1], best[count, 2] = x, peaks[1, x], peaks[0, x]
                 count += 1

@@ -1,0 +1,39 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.videos import write_classes
+
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _keep_wandb_local(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "wandb-home"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "ACTREC_TEST_DATA" not in os.environ:
+        pytest.skip("needs real videos: set ACTREC_TEST_DATA (see docs/development.md)")
+    return Path(os.environ["ACTREC_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def _tiny_set(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tiny")
+    write_classes(root / "train", 5)
+    write_classes(root / "test", 2, first_seed=100)
+    return root
+
+
+@pytest.fixture
+def tiny_set(_tiny_set, tmp_path):
+    """A copy, free to change, of train/ and test/ folders with three classes. Two are each other's mirror image."""
+    return shutil.copytree(_tiny_set, tmp_path / "videos")

@@ -1,0 +1,71 @@
+"""Slow, obvious float64 versions of the numerical code, written from the formulas."""
+
+import cv2
+import numpy as np
+from scipy import ndimage, special, stats
+
+
+def expansion(image):
+    """(5, h, w): bx, by, axx, ayy and axy, by solving the weighted least squares outright."""
+    y, x = np.mgrid[-7:8, -7:8].reshape(2, -1)
+    basis, weights = np.stack([x, y, x * x, y * y, x * y, x**0], axis=1), np.exp(-(x * x + y * y) / (2 * 1.5**2))
+    solver = np.linalg.solve(basis.T * weights @ basis, basis.T * weights)
+    return np.stack([ndimage.correlate(image.astype(float), row.reshape(15, 15), mode="nearest") for row in solver[:5]])
+
+
+def farneback_step(first, second, flow):
+    _, height, width = first.shape
+    y, x = np.mgrid[:height, :width]
+    ends = [y + flow[1].astype(float), x + flow[0].astype(float)]
+    inside = (ends[0] >= 0) & (ends[0] < height - 1) & (ends[1] >= 0) & (ends[1] < width - 1)
+    sampled = np.stack([ndimage.map_coordinates(plane, ends, order=1) for plane in second])
+    sampled = np.where(inside, sampled, np.concatenate([0 * first[:2], first[2:]]))
+    axx, ayy, axy = (first[2:] + sampled[2:]) / 2
+    a = np.array([[axx, axy / 2], [axy / 2, ayy]])
+    r = (first[:2] - sampled[:2]) / 2 + np.einsum("ijyx,jyx->iyx", a, flow)
+    for distance in (x, y, width - 1 - x, height - 1 - y):
+        damping = np.select([distance < 2, distance < 5], [0.14, 0.4472], 1)
+        a, r = a * damping, r * damping
+    g, h = (
+        ndimage.gaussian_filter(terms, 1.5, radius=5, mode="nearest", axes=(-2, -1))
+        for terms in (np.einsum("kiyx,kjyx->ijyx", a, a), np.einsum("kiyx,kyx->iyx", a, r))
+    )
+    solution = [g[1, 1] * h[0] - g[0, 1] * h[1], g[0, 0] * h[1] - g[0, 1] * h[0]]
+    return np.array(solution) / (g[0, 0] * g[1, 1] - g[0, 1] ** 2 + 0.001)
+
+
+def window_histograms(image, flow, left, top, *, cells, cell_size):
+    """HOG, HOF, MBHx and MBHy of one window, joined."""
+
+    def gradient(plane):
+        return [cv2.Sobel(plane.astype(float), -1, *order, ksize=1) for order in ((1, 0), (0, 1))]
+
+    channels = []
+    for name, (x, y) in {"hog": gradient(image), "hof": flow, "x": gradient(flow[0]), "y": gradient(flow[1])}.items():
+        sums = np.full((cells, cells, 9 if name == "hof" else 8), 0.05)
+        for row, column in np.ndindex(cells * cell_size, cells * cell_size):
+            vector = complex(x[top + row, left + column], y[top + row, left + column])
+            cell = sums[column // cell_size, row // cell_size]
+            low, share = divmod(np.angle(vector, deg=True) / 45, 1)
+            if name == "hof" and abs(vector) <= 0.4:
+                cell[8] += 1
+            else:
+                cell[int(low) % 8] += abs(vector) * (1 - share)
+                cell[int(low + 1) % 8] += abs(vector) * share
+        channels.append(np.sqrt(sums / sums.sum()).ravel())
+    return np.concatenate(channels)
+
+
+def fisher_vector(x, weights, means, variances):
+    """Equations 7 and 8 of Perronnin, Sanchez and Mensink (ECCV 2010)."""
+    sigmas = np.sqrt(variances)
+    posteriors = special.softmax(np.log(weights) + stats.norm.logpdf(x[:, None], means, sigmas).sum(2), axis=1)
+    z = (x[:, None] - means) / sigmas
+    by_mean = (posteriors[..., None] * z).mean(0) / np.sqrt(weights)[:, None]
+    by_variance = (posteriors[..., None] * (z * z - 1)).mean(0) / np.sqrt(2 * weights)[:, None]
+    return np.concatenate([by_mean.ravel(), by_variance.ravel()])
+
+
+def root_and_l2(vector):
+    rooted = np.sign(vector) * np.sqrt(np.abs(vector))
+    return rooted / np.linalg.norm(rooted)

@@ -1,0 +1,113 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actrec.cache import descriptors as descriptors_module
+from actrec.cache.descriptor_file import RowFormat
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.extraction import extract_missing
+from actrec.cache.store import Cache
+from actrec.descriptors import Descriptors
+from actrec.errors import ActrecError
+from actrec.features.dafs import DAFS
+from actrec.features.idt import IDT
+from actrec.video.decoders import probe
+from actrec.video.file import VideoFile
+from actrec.video.reader import VideoReader
+from tests.test_idt import joined
+from tests.videos import moving_patch, write_video
+
+
+@pytest.fixture
+def store(tmp_path):
+    return DescriptorStore(Cache(tmp_path / "cache"), IDT(), VideoReader())
+
+
+@pytest.fixture
+def video(tmp_path):
+    return VideoFile(write_video(tmp_path / "cat" / "000.avi", moving_patch((1, 0), n_frames=40)))
+
+
+def fill(store, *videos, workers=1):
+    return extract_missing(store, {video: probe(video.path) for video in videos}, workers=workers)
+
+
+def entries(store):
+    return [path for path in store.cache.root.rglob("*") if path.is_file()]
+
+
+@given(st.integers(0, 99))
+def test_a_compact_row_is_small_and_within_half_a_step(seed):
+    form, rng = RowFormat(IDT().channels, "uint8"), np.random.default_rng(seed)
+    values = rng.uniform([-1] * 30 + [0] * 396, 1, (20, 426)).astype(np.float32)
+    values[0], values[1], values[2, :30] = 0, 1, -1
+    found = form.unpack(form.pack(Descriptors(values, np.ones((20, 3), np.float32))), frames=4)
+    assert form.dtype.itemsize <= 500
+    assert (np.abs(found.values - values) <= np.repeat([1 / 254, 1 / 508], [30, 396]) + 1e-6).all()
+    np.testing.assert_array_equal(found.values[:2], values[:2])
+    np.testing.assert_array_equal(found.positions[0], [1, 1, 0.25])
+
+
+def test_dafs_stacks_each_stride_plain_and_mirrored(store, video):
+    store = replace(store, features=DAFS(extractor=IDT(), mirror=True), precision="float32")
+    fill(store, video)
+    frames, expected = list(VideoReader().frames(video.path)), []
+    for stride in (1, 2):  # 3 and 4 leave under 16 frames
+        values, positions = joined(IDT().extract(frames[::stride]))
+        plain = Descriptors(values, positions / (1, 1, 40 / stride))
+        expected += [plain, IDT().mirror(plain)]
+    for found, wanted in zip(joined(store.chunks(video)), joined(expected), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
+    assert len(entries(store)) == 4
+    assert replace(store, features=IDT()).missing_strides(video) == []
+
+
+def test_a_sample_is_distinct_rows_from_all_videos(store, video, tmp_path, monkeypatch):
+    monkeypatch.setattr(descriptors_module, "SAMPLING_SPAN_ROWS", 50)
+    videos = [video, VideoFile(write_video(tmp_path / "dog" / "000.avi", moving_patch((0, 1), n_frames=40)))]
+    fill(store, *videos, workers=2)
+    owned = [{row.tobytes() for row in np.hstack(joined(store.chunks(each)))} for each in videos]
+    drawn = {row.tobytes() for row in np.hstack(store.sample(videos, 100, seed=0))}
+    assert len(drawn) == sum(len(drawn & rows) for rows in owned) == 100
+    assert min(len(drawn & rows) for rows in owned) > 20
+    assert {row.tobytes() for row in np.hstack(store.sample(videos, 10**6, seed=0))} == owned[0] | owned[1]
+
+
+def test_an_entry_follows_the_content_and_the_settings(store, video, tmp_path, monkeypatch):
+    fill(store, video)
+    assert store.missing_strides(VideoFile(shutil.copy(video.path, tmp_path / "moved.avi"))) == []
+    for change in ({"features": IDT(spacing=6)}, {"reader": VideoReader(rate=10)}, {"precision": "float32"}):
+        assert replace(store, **change).missing_strides(video) == [1]
+    write_video(video.path, moving_patch((0, 1)))
+    assert store.missing_strides(VideoFile(video.path)) == [1]
+    monkeypatch.setattr(IDT, "version", IDT.version + 1)
+    assert replace(store).missing_strides(video) == [1]
+
+
+@pytest.mark.parametrize("kept", [0, 10, -438])
+def test_an_entry_cut_short_is_made_again(store, video, kept):
+    fill(store, video)
+    [entry] = entries(store)
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:kept])
+    fill(store, video)
+    assert entry.read_bytes() == whole
+
+
+def test_a_video_replaced_during_the_run_is_not_cached_under_its_old_content(store, video):
+    assert video.digest
+    write_video(video.path, moving_patch((0, 1)))
+    assert fill(store, video) == {video: "the file changed during the run"}
+    assert entries(store) == []
+
+
+def test_work_that_will_not_fit_is_refused_before_it_starts(store, video, monkeypatch):
+    usage = shutil.disk_usage(video.path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
+    with pytest.raises(ActrecError, match=r"will take about .* cache_dir"):
+        fill(store, video)
+    assert entries(store) == []

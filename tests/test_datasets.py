@@ -1,0 +1,150 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actrec.datasets import demo, figures, folder, jhmdb, ucf101
+from actrec.datasets.base import Clip
+from actrec.datasets.folds import held_out_folds
+from actrec.datasets.sources import source_of
+from actrec.errors import ActrecError
+
+TRAIN = ["Run/v_Run_g08_c01.avi 7", "Run/v_Run_g08_c02.avi 7", "Sit/v_Sit_g09_c01.avi 70"]
+TEST = ["Run/v_Run_g01_c01.avi"]
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+    return root
+
+
+@pytest.fixture
+def ucf(tmp_path):
+    root = touch(tmp_path / "ucf", *(f"UCF-101/{line.split()[0]}" for line in TRAIN + TEST))
+    (root / "ucfTrainTestlist").mkdir()
+    (root / "ucfTrainTestlist/trainlist01.txt").write_text("\n".join(TRAIN))
+    (root / "ucfTrainTestlist/testlist01.txt").write_text("\n".join(TEST))
+    return root
+
+
+def test_ucf_labels_and_groups(ucf):
+    [split] = ucf101.read(root=ucf).splits
+    expected = [("Run", "v_Run_g08"), ("Run", "v_Run_g08"), ("Sit", "v_Sit_g09")]
+    assert [(clip.label, clip.group) for clip in split.train] == expected
+    assert [clip.path for clip in split.test] == [ucf / "UCF-101" / TEST[0]]
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeff" + " \r\n\r\n".join(TRAIN), "\n".join(TRAIN).replace(" ", "\t").replace("/", "\\")]
+)
+def test_a_list_saved_another_way_reads_the_same(ucf, text):
+    clean = ucf101.read(root=ucf)
+    (ucf / "ucfTrainTestlist/trainlist01.txt").write_bytes(text.encode())
+    assert ucf101.read(root=ucf) == clean
+
+
+def test_faults_in_a_published_layout_are_named(ucf):
+    for wrong in (ucf.parent, ucf / "UCF-101"):
+        with pytest.raises(ActrecError, match=rf"(?s)Did you mean dataset.root={ucf} .*ucfTrainTestlist/.*https://"):
+            ucf101.read(root=wrong)
+    with pytest.raises(ActrecError, match="not a folder"):
+        ucf101.read(root=ucf / "no" / "where")
+    with pytest.raises(ActrecError, match=r"trainlist02\.txt is missing"):
+        ucf101.read(root=ucf, split="all")
+    with pytest.raises(ActrecError, match="has 3"):
+        ucf101.read(root=ucf, split=4)
+    shutil.rmtree(ucf / "UCF-101" / "Run")
+    with pytest.raises(ActrecError, match=r"(?s)3 of the 4 listed videos are missing.*v_Run_g08_c01.*https://"):
+        ucf101.read(root=ucf)
+    (ucf / "ucfTrainTestlist/testlist01.txt").write_text("\nMy test videos")
+    with pytest.raises(ActrecError, match=r"testlist01\.txt, line 2"):
+        ucf101.read(root=ucf)
+
+
+def test_the_official_lists(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "is_file", lambda _: True)
+    touch(tmp_path, "UCF-101/x", "ReCompress_Videos/x")
+    (tmp_path / "ucfTrainTestlist").symlink_to(real_data / "lists/ucfTrainTestlist")
+    (tmp_path / "splits").symlink_to(real_data / "lists/jhmdb_splits")
+    for read, expected in {ucf101.read: (101, 13_320, 9537, 3783), jhmdb.read: (21, 928, 660, 268)}.items():
+        dataset = read(root=tmp_path, split="all")
+        first = dataset.splits[0]
+        assert (len(dataset.classes), len(dataset.clips), len(first.train), len(first.test)) == expected
+
+
+def test_jhmdb_sides(tmp_path):
+    touch(tmp_path, "ReCompress_Videos/run/-a (b)_run_f_0.avi", "ReCompress_Videos/run/c_run_f_1.avi", "splits/x")
+    (tmp_path / "splits/run_test_split1.txt").write_text("-a (b)_run_f_0.avi 1 \nc_run_f_1.avi 2 \nunused.avi 0 \n")
+    [split] = jhmdb.read(root=tmp_path).splits
+    assert ([clip.group for clip in split.train], [clip.group for clip in split.test]) == (["-a (b)"], ["c"])
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "source"),
+    [("lena_run2.avi", "run", "lena"), ("person01_boxing_d1.avi", "boxing", "person01"), ("7.mp4", "cat", "cat/7")],
+)
+def test_sources(name, label, source):
+    assert source_of(Path(name), label) == source
+
+
+def test_a_folder_gives_its_videos_and_nothing_else(tmp_path):
+    videos = ["a, [b]/1.MP4", "a, [b]/deep/2.webm", "走/1.mov", "走/2.mpg"]
+    touch(tmp_path, *videos, "走/._1.mov", "走/notes.txt", ".DS_Store", "__MACOSX/走/1.mov", "empty/notes.txt")
+    dataset = folder.read(root=tmp_path, split="all")
+    assert dataset.classes == ["a, [b]", "走"]
+    assert dataset.own_split
+    assert sorted(clip.path for split in dataset.splits for clip in split.test) == [tmp_path / name for name in videos]
+
+
+def test_a_folders_split_keeps_people_and_copies_together(tmp_path):
+    touch(tmp_path, *(f"{label}/{person}_{label}.avi" for label in ("run", "sit") for person in "abcdefg"))
+    shutil.copy(tmp_path / "run/a_run.avi", tmp_path / "run/copy.avi")
+    for split in folder.read(root=tmp_path, split="all").splits:
+        assert not {clip.path.name[0] for clip in split.train if "_" in clip.path.name} & {
+            clip.path.name[0] for clip in split.test if "_" in clip.path.name
+        }
+        assert not {clip.path.read_bytes() for clip in split.train} & {clip.path.read_bytes() for clip in split.test}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["1.mp4", "2.mp4"], "one level too deep"),
+        (["set/a/1.mp4", "set/b/1.mp4"], "Did you mean dataset.root=.*set"),
+        (["a/1.mp4", "a/2.mp4", "b/1.mp4"], r"(?s)needs two different videos.*b"),
+        (["train/a/1.mp4", "train/b/1.mp4", "val/a/1.mp4"], "no test/"),
+    ],
+)
+def test_folders_that_cannot_be_used(tmp_path, names, message):
+    with pytest.raises(ActrecError, match=message):
+        folder.read(root=touch(tmp_path, *names))
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 9)), min_size=1, max_size=40), st.integers(0, 9))
+def test_folds_never_part_a_group_or_take_a_whole_class(rows, seed):
+    clips = [Clip(Path(f"absent/{index}"), label, str(group)) for index, (label, group) in enumerate(rows)]
+    for index, clip in enumerate(clips):
+        vars(clip)["digest"] = str(index)
+    folds = held_out_folds(clips, seed=seed)
+    assert sum(map(len, folds)) == len({index for fold in folds for index in fold})
+    for fold in folds:
+        rest = [clip for index, clip in enumerate(clips) if index not in fold]
+        assert not {clips[index].group for index in fold} & {clip.group for clip in rest}
+        assert {clip.label for clip in rest} == {clip.label for clip in clips}
+
+
+def test_the_demos_steps_are_mirror_images():
+    for swing, progress in np.random.default_rng(0).random((5, 2)):
+        left, right = (figures.ACTIONS[name](swing, progress) for name in ("step_left", "step_right"))
+        assert left == right._replace(travel=-right.travel)
+
+
+def test_the_demo_writes_nothing_among_other_videos(tmp_path):
+    with pytest.raises(ActrecError, match="dataset=folder"):
+        demo.read(root=touch(tmp_path, "cat/1.mp4"))
+    assert [path.name for path in tmp_path.iterdir()] == ["cat"]

@@ -1,0 +1,128 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+
+from actrec.descriptors import columns
+from actrec.features.idt import IDT, camera, corners, histograms
+from actrec.features.idt.layout import Layout, histogram_order
+from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, PATH_LENGTH, SCALE
+from actrec.simd import planes
+from actrec.video.reader import VideoReader
+from tests import slow
+from tests.test_flow import in_planes, seeds, shapes
+from tests.videos import moving_patch, texture
+
+REFERENCE = IDT(homography="reference", compensation="warp", rough_levels=0)
+both = pytest.mark.parametrize("idt", [IDT(), REFERENCE], ids=["tuned", "reference"])
+
+
+def joined(chunks):
+    return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]
+
+
+@given(shapes, seeds)
+def test_corner_strength_is_opencvs_up_to_scale(shape, seed):
+    image = texture(np.random.default_rng(seed), *shape)
+    threshold = corners.corner_strength(in_planes(image, np.uint8), planes(3, 3, shape[1]), out := planes(*shape))
+    expected = cv2.cornerMinEigenVal(image, 3, ksize=3)
+    np.testing.assert_allclose(out / (1000 * threshold), expected / expected.max(), atol=1e-4)
+
+
+def test_warp_is_opencvs_inside_and_the_previous_frame_on_the_rim():
+    rng = np.random.default_rng(0)
+    previous, current = texture(rng, 50, 70), texture(rng, 50, 70)
+    homography = np.array([[1.01, 0.02, 1.3], [-0.01, 0.99, -0.6], [1e-4, 0, 1]])
+    out = planes(50, 70, dtype=np.uint8)
+    camera.warp_back(in_planes(previous, np.uint8), in_planes(current, np.uint8), homography, out)
+    expected = cv2.warpPerspective(current, homography, (70, 50), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    np.testing.assert_allclose(out[9:-9, 9:-9], expected[9:-9, 9:-9].astype(int), atol=1)
+    np.testing.assert_array_equal(out[:3], previous[:3])
+
+
+@given(seeds, st.integers(1, 3), st.integers(2, 7))
+def test_histograms_match_a_count_pixel_by_pixel(seed, cells, cell_size):
+    rng = np.random.default_rng(seed)
+    image, flow = texture(rng, 30, 45), rng.normal(0, 0.6, (2, 30, 45)).astype(np.float32)
+    last = np.array([45, 30]) - cells * cell_size
+    places = np.array([(0, 0), last, rng.integers(0, last)])
+    sums = np.zeros((3, cells, cells, histograms.SLOTS), np.float32)
+    histograms.add_histograms(in_planes(image, np.uint8), in_planes(flow), np.c_[places, :3], cell_size, sums)
+    order = histogram_order(Layout(1, cells * cell_size, cells, 1))
+    for (left, top), found in zip(places, sums, strict=True):
+        expected = slow.window_histograms(image, flow, left, top, cells=cells, cell_size=cell_size)
+        np.testing.assert_allclose(found.ravel()[order], expected, atol=1e-3)
+
+
+@both
+@pytest.mark.parametrize("pan", [(0, 0), (0, 1.0)])
+def test_tracks_follow_the_object_and_their_shape_ignores_the_camera(idt, pan):
+    headers, descriptors = joined(idt.trajectories(moving_patch((1.5, 0), shape=(120, 160), pan=pan)))
+    finest = headers[:, SCALE] == 1
+    assert np.median(headers[finest, PATH_LENGTH]) == pytest.approx(15 * np.hypot(1.5, pan[1]), rel=0.05)
+    assert np.median(headers[finest][:, [MEAN_X, MEAN_Y]], axis=0) == pytest.approx([80, 60], abs=8)
+    assert np.median(descriptors[finest, :30], axis=0) == pytest.approx([1 / 15, 0] * 15, abs=0.005)
+    assert (np.diff(headers[:, END_FRAME]) >= 0).all()
+
+
+@both
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [],
+        moving_patch((1.5, 0), n_frames=1),
+        moving_patch((1.5, 0), n_frames=15),
+        moving_patch((0, 0)),
+        moving_patch((1, 0), shape=(30, 90)),
+        [np.zeros((64, 64, 3), np.uint8)] * 20,
+    ],
+    ids=["empty", "one frame", "short", "still", "narrow", "black"],
+)
+def test_videos_without_trajectories(idt, frames):
+    assert list(idt.extract(frames)) == []
+
+
+@both
+def test_cuts_and_black_frames_leave_values_in_range(idt):
+    frames = [*moving_patch((1.5, 0)), np.zeros((80, 100, 3), np.uint8), *moving_patch((0, 1.2), seed=1)]
+    values, positions = joined(idt.extract(frames))
+    assert np.abs(values).max() <= 1
+    assert values[:, 30:].min() > 0
+    assert np.linalg.norm(values[:, :30], axis=1) == pytest.approx(1, abs=1e-5)
+    assert ((positions[:, :2] > 0) & (positions[:, :2] < 1)).all()
+
+
+@pytest.mark.parametrize("idt", [IDT(), IDT(length=8, window=24, cells=3, time_cells=2)], ids=["default", "other"])
+def test_a_derived_mirror_view_matches_extraction_from_flipped_frames(idt):
+    frames = moving_patch((1.5, 0.7), n_frames=40, shape=(120, 160))
+    frames = [np.roll(frame, 25, axis=1) for frame in frames]
+    plain = list(idt.extract(frames))
+    derived, derived_at = joined(map(idt.mirror, plain))
+    flipped, flipped_at = joined(idt.extract([frame[:, ::-1].copy() for frame in frames]))
+    assert derived_at[:, 0].mean() == pytest.approx(flipped_at[:, 0].mean(), abs=0.02)
+    for span in columns(idt.channels).values():
+        target = flipped[:, span].mean(0)
+        errors = [np.linalg.norm(values[:, span].mean(0) - target) for values in (derived, joined(plain)[0])]
+        assert errors[0] < 0.3 * errors[1]
+
+
+@both
+@pytest.mark.parametrize("name", ["person01_boxing_d1_uncomp", "v_Diving_g05_c06", "v_PullUps_g07_c04"])
+def test_rows_against_the_2013_tool(real_data, idt, name):
+    expected = np.load(real_data / "idt_reference" / f"{name}.npz")
+    headers, descriptors = joined(idt.trajectories(VideoReader().frames(next(real_data.rglob(f"{name}.avi")))))
+
+    def place(rows):
+        return rows[:, [END_FRAME, SCALE, MEAN_X, MEAN_Y]] * (10, 10, 1, 1)
+
+    distance, partner = KDTree(place(headers)).query(place(expected["header"]))
+    paired = distance <= 0.5
+    assert len(headers) == pytest.approx(len(paired), rel=0.05)
+    assert paired.mean() >= (0.99 if idt == REFERENCE else 0.9)
+    ours, theirs = descriptors[partner[paired]], expected["descriptors"][paired].astype(np.float32)
+    for channel, span in columns(idt.channels).items():
+        a, b = ours[:, span], theirs[:, span]
+        cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+        assert np.median(cosines) >= (0.999 if idt == REFERENCE else 0.97), channel

@@ -1,0 +1,143 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from actrec import Recognizer
+from actrec.errors import ActrecError, VideoError
+from actrec.experiment import improves
+from tests.runs import call, overrides, read_run, start, train
+from tests.videos import moving_patch, write_video
+
+
+@pytest.mark.parametrize("experiment", ["fv_svm", "hybrid_fv_pca", "hybrid_fv"])
+def test_a_preset_tells_directions_apart_and_its_moved_model_repeats_the_scores(tiny_set, tmp_path, experiment):
+    metrics, rows = train(tiny_set, tmp_path, f"experiment={experiment}")
+    assert (metrics["metric"], metrics["score"], metrics["splits"]) == ("accuracy", 100, {"1": 100})
+    assert list(rows[0]) == ["split", "path", "label", "predicted", "down", "left", "right"]
+    assert len(rows) == 6
+    shutil.rmtree(tmp_path / "cache")
+    model = Recognizer.load(shutil.move(tmp_path / "run" / "model", tmp_path / "elsewhere"))
+    for row in rows:
+        label, scores = model.predict(row["path"])
+        assert label == row["predicted"] == row["label"]
+        assert scores == pytest.approx({name: float(row[name]) for name in scores}, abs=1e-5)
+
+
+def test_forced_mirroring_would_merge_the_directions(tiny_set, tmp_path):
+    _, rows = train(tiny_set, tmp_path, "experiment=fv_svm", "features.mirror=true")
+    margins = {row["path"]: abs(float(row["left"]) - float(row["right"])) for row in rows if row["label"] != "down"}
+    assert max(margins.values()) < 0.5
+
+
+def test_mirroring_must_gain_overall_and_cost_no_class():
+    labels, baseline = np.repeat([0, 1, 2], 4), np.repeat([True, False, False], 4)
+    assert improves(np.repeat([True, True, False], 4), baseline, labels)
+    assert not improves(baseline, baseline, labels)
+    assert not improves(np.arange(12) >= 2, baseline, labels)
+
+
+def test_test_videos_do_not_move_the_model(tiny_set, tmp_path):
+    train(tiny_set, tmp_path / "a")
+    shutil.rmtree(tiny_set / "test")
+    for index in range(20):  # enough to shift the median size and rate
+        write_video(tiny_set / "test/left" / f"{index}.avi", moving_patch((0, 1), shape=(60, 60), seed=index), rate=12)
+    train(tiny_set, tmp_path / "b")
+    for name in ("model.json", "weights.safetensors"):
+        assert (tmp_path / "a/run/model" / name).read_bytes() == (tmp_path / "b/run/model" / name).read_bytes()
+
+
+def test_our_own_split_cross_validates_then_refits_on_everything(tiny_set, tmp_path):
+    metrics, rows = train(tiny_set / "train", tmp_path, "features=idt", "dataset.split=all", "trainer.max_epochs=2")
+    assert len(metrics["splits"]) == 5
+    assert len({row["path"] for row in rows}) == len(rows) == 15
+    right = [[row["label"] == row["predicted"] for row in rows if row["split"] == split] for split in "12345"]
+    assert metrics["score"] == pytest.approx(100 * np.mean([np.mean(split) for split in right]))
+    assert "refitted on all 15" in (tmp_path / "run/report.html").read_text()
+    assert len(Recognizer.load(tmp_path / "run/model").classifier.pca.components) > 11  # more than 12 videos can span
+
+
+def test_two_classes_of_two_videos(tiny_set, tmp_path):
+    shutil.rmtree(tiny_set / "test/down")
+    metrics, rows = train(tiny_set / "test", tmp_path)
+    assert len(rows) == 2
+    assert [row["videos"] for row in metrics["per_class"]] == [1, 1]
+    assert float(rows[0]["left"]) + float(rows[0]["right"]) == pytest.approx(1)
+
+
+def test_unreadable_and_still_videos_are_counted(tiny_set, tmp_path, capsys):
+    (tiny_set / "train/left/empty.mp4").touch()
+    (tiny_set / "test/left/text.mp4").write_text("not a video")
+    still = write_video(tiny_set / "test/down/still.avi", moving_patch((0, 0)))
+    write_video(tiny_set / "train/down/short.avi", moving_patch((0, 1), n_frames=1))
+    metrics, rows = train(tiny_set, tmp_path)
+    assert [entry["reason"][:11] for entry in metrics["skipped"]] == ["the file is", "not a video"]
+    assert len(metrics["no_trajectories"]) == 2
+    by_name = {row["path"].rpartition("/")[2]: row for row in rows}
+    assert by_name["text.mp4"]["predicted"] == ""
+    assert np.isfinite(float(by_name["still.avi"]["down"]))
+    assert metrics["score"] == pytest.approx(100 * (6 + (by_name["still.avi"]["predicted"] == "down")) / 8)
+    printed = "".join(capsys.readouterr())
+    assert printed.count("text.mp4") == printed.count("empty.mp4") == 1
+    assert "no trajectories: 2" in printed
+    assert "count as wrong: 1" in printed
+    model = Recognizer.load(tmp_path / "run/model")
+    assert model.predict(still) == (None, {})
+    with pytest.raises(VideoError, match=r"text\.mp4: not a video"):
+        model.predict(tiny_set / "test/left/text.mp4")
+
+
+def test_many_unreadable_videos_stop_the_run(tiny_set, tmp_path):
+    for index in range(4):
+        (tiny_set / f"train/left/bad{index}.mp4").touch()
+    with pytest.raises(SystemExit, match=r"(?s)4 of 25 videos cannot be read.*bad3.mp4: the file is empty"):
+        train(tiny_set, tmp_path)
+
+
+def test_a_class_only_among_the_test_videos_is_refused(tiny_set, tmp_path):
+    shutil.rmtree(tiny_set / "train/down")
+    with pytest.raises(SystemExit, match=r"(?s)no readable training video.*down"):
+        train(tiny_set, tmp_path)
+
+
+def test_a_copy_across_a_given_split_is_reported(tiny_set, tmp_path):
+    shutil.copy(tiny_set / "train/left/000.avi", tiny_set / "test/left/twin.avi")
+    metrics, _ = train(tiny_set, tmp_path, "experiment=fv_svm")
+    assert any("copies of training videos" in note and "twin.avi" in note for note in metrics["notes"])
+
+
+def test_a_damaged_or_foreign_model_is_refused(tiny_set, tmp_path):
+    train(tiny_set, tmp_path, "experiment=fv_svm", "features=idt")
+    folder = tmp_path / "run/model"
+    settings = json.loads((folder / "model.json").read_bytes())
+    faults = {"newer actrec": {"format_version": 2}, "Unknown stage": {"features": {"kind": "os.system"}}}
+    for message, change in {**faults, "does not belong": {"weights_fingerprint": ""}}.items():
+        (folder / "model.json").write_text(json.dumps(settings | change))
+        with pytest.raises(ActrecError, match=message):
+            Recognizer.load(folder)
+    (folder / "weights.safetensors").unlink()
+    with pytest.raises(ActrecError, match=r"weights\.safetensors"):
+        Recognizer.load(folder)
+
+
+def test_extract_fills_all_that_train_needs(tiny_set, tmp_path, capsys):
+    call("extract", *overrides(tiny_set, tmp_path))
+    assert "of 21 videos" in capsys.readouterr().out
+    assert not (tmp_path / "run").exists()
+    train(tiny_set, tmp_path, "experiment=fv_svm")
+    assert "descriptors of all 21 videos are cached" in capsys.readouterr().err
+
+
+def test_the_main_job_on_real_ucf101_files(real_data, tmp_path):
+    root = f"dataset.root={real_data / 'ucf101_mini'}"
+    process = start("train.py", "experiment=hybrid_fv", "dataset=ucf101", root, cwd=tmp_path)
+    printed, _ = process.communicate()
+    assert process.returncode == 0, printed
+    [folder] = (tmp_path / "outputs").iterdir()
+    metrics, rows = read_run(folder)
+    assert [row["label"] for row in rows] == ["Diving", "PullUps", "PushUps"]
+    assert metrics["score"] > 60
+    model = Recognizer.load(folder / "model")
+    assert len(model.features.views) == 8
+    assert model.classifier.network.hidden[0][0].in_features == 116_736

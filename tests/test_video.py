@@ -1,0 +1,87 @@
+import wave
+
+import av
+import numpy as np
+import pytest
+
+from actrec.errors import VideoError
+from actrec.video.decoders import VideoInfo, probe
+from actrec.video.reader import VideoReader
+from tests.videos import moving_patch, write_video
+
+
+@pytest.fixture(params=["pyav", "decord"])
+def decoder(request):
+    if request.param == "decord":
+        pytest.importorskip("decord")
+    return request.param
+
+
+def numbered(count, shape=(48, 64)):
+    return [np.full((*shape, 3), 20 + 8 * index, np.uint8) for index in range(count)]
+
+
+def numbers(frames):
+    return [round((frame.mean() - 19) / 8) for frame in frames]
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mp4", "MOV", "mkv"])
+def test_frames_come_in_order_at_any_stride(tmp_path, decoder, suffix):
+    path = write_video(tmp_path / f"-a: [b] & é.{suffix}", numbered(20))
+    assert probe(path) == VideoInfo((48, 64), 1, 25, 20)
+    assert numbers(VideoReader(decoder=decoder).frames(path)) == list(range(20))
+    assert numbers(VideoReader(decoder=decoder).frames(path, stride=3)) == list(range(0, 20, 3))
+
+
+def test_colours_are_rgb(tmp_path, decoder):
+    path = write_video(tmp_path / "a.avi", [np.full((32, 32, 3), (200, 100, 20), np.uint8)])
+    assert next(VideoReader(decoder=decoder).frames(path))[5, 5] == pytest.approx([200, 100, 20], abs=5)
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_rotation_tag_is_applied(tmp_path, decoder, turns):
+    upright = moving_patch((1, 0), n_frames=3)
+    stored = [np.rot90(frame, -turns).copy() for frame in upright]
+    path = write_video(tmp_path / "phone.mp4", stored, rotation=90 * turns)  # counter-clockwise
+    assert np.abs(np.array(list(VideoReader(decoder=decoder).frames(path)), int) - upright).mean() < 5
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(50, [0, 2, 4]), (26, [0, 1, 2, 3, 4, 5]), (10, [0, 0, 1, 1, 2, 2, 2])])
+def test_the_working_size_and_rate(tmp_path, decoder, rate, expected):
+    path = write_video(tmp_path / "a.avi", numbered(6, (128, 96)), rate=rate)
+    frames = list(VideoReader(decoder=decoder, short_side=48, rate=25).frames(path))
+    assert frames[0].shape == (64, 48, 3)
+    assert numbers(frames)[:7] == expected
+
+
+def test_the_working_format_is_the_median_within_limits():
+    small, large = VideoInfo((120, 160), 1, 25, 9), VideoInfo((3840, 2160), 1, 60, 9)
+    assert VideoReader().fitted_to([small, small, large]) == VideoReader(short_side=120, rate=25)
+    assert VideoReader().fitted_to([small, large, large]) == VideoReader(short_side=240, rate=30)
+
+
+def test_a_file_cut_short_gives_the_frames_it_has(tmp_path, decoder):
+    path = write_video(tmp_path / "a.avi", moving_patch((1, 1), n_frames=40))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    assert 10 < len(list(VideoReader(decoder=decoder).frames(path))) < 40
+
+
+def test_unreadable_files_are_named_with_their_cause(tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "text.mp4").write_text("shopping list\n" * 50)
+    with wave.open(str(tmp_path / "audio.avi"), "wb") as audio:
+        audio.setparams((1, 2, 8000, 0, "NONE", ""))
+        audio.writeframes(bytes(16000))
+    causes = {"empty.mp4": "empty", "text.mp4": "not a video", "audio.avi": "no video stream", "gone.mp4": "No such"}
+    for name, cause in causes.items():
+        with pytest.raises(VideoError, match=cause):
+            probe(tmp_path / name)
+
+
+def test_real_files_give_the_frames_that_ffmpeg_decodes(real_data, decoder):
+    for path in sorted((real_data / "samples").iterdir()):
+        with av.open(str(path), metadata_errors="ignore") as container:
+            expected = [frame.to_ndarray(format="rgb24")[::4, ::4] for frame in container.decode(video=0)]
+        found = [frame[::4, ::4] for frame in VideoReader(decoder=decoder).frames(path)]
+        assert len(found) == len(expected), path.name
+        assert np.abs(np.array(found, int) - expected).mean() < 1.5, path.name

@@ -1,0 +1,53 @@
+"""Small videos with known motion."""
+
+import av
+import cv2
+import numpy as np
+
+MOVES = {"left": (-1.5, 0), "right": (1.5, 0), "down": (0, 1.2)}
+
+
+def texture(rng, height, width):
+    noise = cv2.GaussianBlur(rng.random((height, width), np.float32), (0, 0), 1.5)
+    return cv2.normalize(noise, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+
+
+def shifted(image, dx, dy):
+    shift = np.float32([[1, 0, dx], [0, 1, dy]])
+    return cv2.warpAffine(image, shift, image.shape[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
+def moving_patch(move, *, seed=0, n_frames=20, shape=(80, 100), pan=(0, 0)):
+    """RGB frames of a textured square that crosses a textured scene at `move` pixels a frame, as the camera pans."""
+    rng = np.random.default_rng(seed)
+    scene, patch, mask = texture(rng, *shape), texture(rng, *shape), np.zeros(shape, np.uint8)
+    mask[shape[0] // 2 - 14 : shape[0] // 2 + 14, shape[1] // 2 - 14 : shape[1] // 2 + 14] = 255
+    frames = []
+    for time in np.arange(n_frames) - n_frames / 2:
+        offset = time * np.add(move, pan)
+        grey = np.where(shifted(mask, *offset) > 127, shifted(patch, *offset), shifted(scene, *time * np.array(pan)))
+        frames.append(np.dstack([grey] * 3))
+    return frames
+
+
+def write_video(path, frames, *, rate=25, rotation=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mpeg4", rate=rate)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.bit_rate = 4_000_000
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def write_classes(root, count, *, first_seed=0, n_frames=20):
+    """A folder of `count` videos for each of `MOVES`."""
+    for offset, (name, move) in enumerate(MOVES.items()):
+        for index in range(count):
+            seed = first_seed + offset * count + index
+            write_video(root / name / f"{first_seed + index:03}.avi", moving_patch(move, seed=seed, n_frames=n_frames))
+    return root
