@@ -2,46 +2,32 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import psutil
 import torch
-from torch import Tensor
 
-from actrec.cache.descriptor_data import encode, fit_encoder, vectors_key
+from actrec.cache.descriptor_data import encode
 from actrec.cache.descriptors import DescriptorStore
-from actrec.cache.fitted import cached_fit, cached_tensors
-from actrec.cache.store import make_key, readable_size
-from actrec.classifiers.base import Classifier, TrainingSet
-from actrec.classifiers.svm import LinearSVM
+from actrec.cache.store import readable_size
+from actrec.classifiers.base import Classifier
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip, Split
-from actrec.datasets.folds import held_out_folds
 from actrec.encoders.base import Encoder
 from actrec.errors import ActrecError, first_few
 from actrec.evaluation.results import Outcome, Result, SplitResult
+from actrec.fitting import Fitter
+from actrec.mirroring import settle_mirroring
 from actrec.recognizer import Recognizer
 
 log = logging.getLogger(__name__)
-
-TOLERATED_RECALL_LOSS = 0.2
 
 
 class _Model(NamedTuple):
     recognizer: Recognizer
     store: DescriptorStore
     notes: list[str]
-
-
-def improves(right: np.ndarray, baseline: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether more videos are `right` than in the `baseline`, at no class's expense.
-
-    The total alone is not enough: gains in many classes could hide that mirroring has merged two of them.
-    """
-    gains = right.astype(float) - baseline
-    return gains.sum() > 0 and all(gains[labels == label].mean() >= -TOLERATED_RECALL_LOSS for label in set(labels))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,72 +99,19 @@ class Experiment:
                 "classifier.width."
             )
 
-    def _labels(self, clips: Sequence[Clip]) -> Tensor:
-        index = {name: position for position, name in enumerate(self.corpus.dataset.classes)}
-        return torch.tensor([index[clip.label] for clip in clips])
-
-    def _fit_encoder(self, store: DescriptorStore, train: Sequence[Clip]) -> Encoder:
-        return fit_encoder(self.encoder, store, train, seed=self.seed, device=self.device)
-
-    def _validate(self, store: DescriptorStore, train: Sequence[Clip], folds: Sequence[np.ndarray]) -> np.ndarray:
-        """Which training clips a linear SVM gets right while their fold is held out."""
-        encoder, labels, judge = self._fit_encoder(store, train), self._labels(train), LinearSVM()
-
-        def compute() -> dict[str, Tensor]:
-            predicted = judge.cross_validate(
-                encode(encoder, store, train, workers=self.workers), labels, folds, self.device
-            )
-            return {"predicted": torch.as_tensor(predicted)}
-
-        inputs = [clip.digest for clip in train], labels.tolist(), [fold.tolist() for fold in folds]
-        path = store.cache.path("validation", make_key(vectors_key(encoder, store), judge, judge.version, inputs))
-        return (cached_tensors(store.cache, path, compute)["predicted"] == labels).numpy()
-
-    def _choose_features(
-        self, store: DescriptorStore, train: Sequence[Clip], folds: Sequence[np.ndarray]
-    ) -> tuple[DescriptorStore, list[str]]:
-        alternatives = store.features.alternatives(published=self.corpus.dataset.published)
-        chosen, *others = (replace(store, features=features) for features in alternatives)
-        if not others:
-            return chosen, []
-        for other in others if folds else []:
-            if improves(
-                self._validate(other, train, folds), self._validate(chosen, train, folds), self._labels(train).numpy()
-            ):
-                chosen = other
-        mirrored = any(view.mirrored for view in chosen.features.views)
-        return chosen, [
-            "Mirroring helped on validation videos, so it is on."
-            if mirrored
-            else "Mirroring is off: validation videos showed no safe gain."
-        ]
-
     def _fit(self, clips: Sequence[Clip]) -> _Model:
-        train = self.corpus.readable(clips)
-        folds = held_out_folds(train, seed=self.seed)
-        store, notes = self._choose_features(self.corpus.store(clips), train, folds)
-        encoder, labels = self._fit_encoder(store, train), self._labels(train)
-        held_out = torch.as_tensor(folds[0] if folds else [], dtype=torch.long)
-
-        def fit(stage: Classifier) -> None:
-            vectors = encode(encoder, store, train, workers=self.workers)
-            stage.fit(TrainingSet(vectors, labels, held_out), seed=self.seed, device=self.device)
-
-        inputs = (
-            vectors_key(encoder, store),
-            [clip.digest for clip in train],
-            labels.tolist(),
-            held_out.tolist(),
-            self.seed,
-        )
-        classifier = cached_fit(store.cache, self.classifier, inputs, fit, self.device)
+        dataset, train = self.corpus.dataset, self.corpus.readable(clips)
+        fitter = Fitter(clips=train, classes=dataset.classes, workers=self.workers, seed=self.seed, device=self.device)
+        store, notes = settle_mirroring(self.corpus.store(clips), self.encoder, fitter, published=dataset.published)
+        encoder = fitter.encoder(self.encoder, store)
+        classifier = fitter.classifier(self.classifier, encoder, store)
         recognizer = Recognizer(
             reader=store.reader,
             features=store.features,
             precision=store.precision,
             encoder=encoder,
             classifier=classifier,
-            classes=self.corpus.dataset.classes,
+            classes=dataset.classes,
         )
         return _Model(recognizer, store, [*notes, *encoder.notes(), *classifier.notes()])
 

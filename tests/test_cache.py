@@ -29,7 +29,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def video(tmp_path):
-    return VideoFile(write_video(tmp_path / "cat" / "000.avi", moving_patch((1, 0), n_frames=40)))
+    return VideoFile(write_video(tmp_path / "cat" / "000.avi", moving_patch((1.5, 0), n_frames=40)))
 
 
 def fill(store, *videos, workers=1):
@@ -68,7 +68,7 @@ def test_dafs_stacks_each_stride_plain_and_mirrored(store, video):
 
 def test_a_sample_is_distinct_rows_from_all_videos(store, video, tmp_path, monkeypatch):
     monkeypatch.setattr(descriptors_module, "SAMPLING_SPAN_ROWS", 50)
-    videos = [video, VideoFile(write_video(tmp_path / "dog" / "000.avi", moving_patch((0, 1), n_frames=40)))]
+    videos = [video, VideoFile(write_video(tmp_path / "dog" / "000.avi", moving_patch((0, 1.5), n_frames=40)))]
     fill(store, *videos, workers=2)
     owned = [{row.tobytes() for row in np.hstack(joined(store.chunks(each)))} for each in videos]
     drawn = {row.tobytes() for row in np.hstack(store.sample(videos, 100, seed=0))}

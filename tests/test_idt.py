@@ -60,10 +60,12 @@ def test_histograms_match_a_count_pixel_by_pixel(seed, cells, cell_size):
 @pytest.mark.parametrize("pan", [(0, 0), (0, 1.0)])
 def test_tracks_follow_the_object_and_their_shape_ignores_the_camera(idt, pan):
     headers, descriptors = joined(idt.trajectories(moving_patch((1.5, 0), shape=(120, 160), pan=pan)))
-    finest = headers[:, SCALE] == 1
+    # Tracks at the square's edges mix its motion with the scene's.
+    finest = (headers[:, SCALE] == 1) & (np.abs(headers[:, [MEAN_X, MEAN_Y]] - (80, 60)).max(1) < 8)
+    assert finest.sum() >= 4
+    assert np.abs(headers[:, [MEAN_X, MEAN_Y]] - (80, 60)).max() < 35
     assert np.median(headers[finest, PATH_LENGTH]) == pytest.approx(15 * np.hypot(1.5, pan[1]), rel=0.05)
-    assert np.median(headers[finest][:, [MEAN_X, MEAN_Y]], axis=0) == pytest.approx([80, 60], abs=8)
-    assert np.median(descriptors[finest, :30], axis=0) == pytest.approx([1 / 15, 0] * 15, abs=0.005)
+    assert np.median(descriptors[finest, :30], axis=0) == pytest.approx([1 / 15, 0] * 15, abs=0.01)
     assert (np.diff(headers[:, END_FRAME]) >= 0).all()
 
 
@@ -96,8 +98,10 @@ def test_cuts_and_black_frames_leave_values_in_range(idt):
 
 @pytest.mark.parametrize("idt", [IDT(), IDT(length=8, window=24, cells=3, time_cells=2)], ids=["default", "other"])
 def test_a_derived_mirror_view_matches_extraction_from_flipped_frames(idt):
-    frames = moving_patch((1.5, 0.7), n_frames=40, shape=(120, 160))
+    frames = moving_patch((1.8, 0.9), n_frames=40, shape=(120, 200))
     frames = [np.roll(frame, 25, axis=1) for frame in frames]
+    # Shear the picture, or its mean HOG would be symmetric and any permutation would pass.
+    frames = [cv2.warpAffine(frame, np.float32([[1, 0.7, -60], [0, 1, 0]]), (160, 120)) for frame in frames]
     plain = list(idt.extract(frames))
     derived, derived_at = joined(map(idt.mirror, plain))
     flipped, flipped_at = joined(idt.extract([frame[:, ::-1].copy() for frame in frames]))

@@ -1,12 +1,16 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from actrec import Recognizer
+from actrec.cache.descriptors import DescriptorStore
 from actrec.errors import ActrecError, VideoError
-from actrec.experiment import improves
+from actrec.features.dafs import DAFS
+from actrec.features.idt import IDT
+from actrec.mirroring import settle_mirroring
 from tests.runs import call, overrides, read_run, start, train
 from tests.videos import moving_patch, write_video
 
@@ -25,17 +29,25 @@ def test_a_preset_tells_directions_apart_and_its_moved_model_repeats_the_scores(
         assert scores == pytest.approx({name: float(row[name]) for name in scores}, abs=1e-5)
 
 
-def test_forced_mirroring_would_merge_the_directions(tiny_set, tmp_path):
-    _, rows = train(tiny_set, tmp_path, "experiment=fv_svm", "features.mirror=true")
-    margins = {row["path"]: abs(float(row["left"]) - float(row["right"])) for row in rows if row["label"] != "down"}
-    assert max(margins.values()) < 0.5
+def test_mirroring_is_off_where_direction_matters(tiny_set, tmp_path):
+    metrics, _ = train(tiny_set, tmp_path, "experiment=fv_svm")
+    assert "Split 1: Mirroring is off: direction matters to left, right." in metrics["notes"]
+    assert Recognizer.load(tmp_path / "run/model").features.mirror is False
 
 
-def test_mirroring_must_gain_overall_and_cost_no_class():
-    labels, baseline = np.repeat([0, 1, 2], 4), np.repeat([True, False, False], 4)
-    assert improves(np.repeat([True, True, False], 4), baseline, labels)
-    assert not improves(baseline, baseline, labels)
-    assert not improves(np.arange(12) >= 2, baseline, labels)
+@pytest.mark.parametrize(
+    ("flipped", "stacked", "mirror"),
+    [("1100 1100", "1110 1100", True), ("1100 1100", "1100 1100", False), ("1111 0100", "1111 1111", False)],
+    ids=["helps", "ties", "helps but flips a class"],
+)
+def test_the_rule_for_mirroring(flipped, stacked, mirror):
+    def right(*rows):
+        return np.array([[mark == "1" for mark in row.replace(" ", "")] for row in rows])
+
+    fitter = Mock(classes=["a", "b"], labels=np.repeat([0, 1], 4))
+    fitter.cross_validate.side_effect = [right("1100 1100", flipped), right(stacked)]
+    store = DescriptorStore(None, DAFS(extractor=IDT()), None)
+    assert settle_mirroring(store, None, fitter, published=False)[0].features.mirror is mirror
 
 
 def test_test_videos_do_not_move_the_model(tiny_set, tmp_path):

@@ -80,6 +80,10 @@ def test_unreadable_files_are_named_with_their_cause(tmp_path):
 
 def test_real_files_give_the_frames_that_ffmpeg_decodes(real_data, decoder):
     for path in sorted((real_data / "samples").iterdir()):
+        if decoder == "decord" and path.name in {"highFive_0016.avi", "v_biking_01_01.mpg"}:
+            with pytest.raises(VideoError, match="use decoder=pyav"):
+                list(VideoReader(decoder=decoder).frames(path))
+            continue
         with av.open(str(path), metadata_errors="ignore") as container:
             expected = [frame.to_ndarray(format="rgb24")[::4, ::4] for frame in container.decode(video=0)]
         found = [frame[::4, ::4] for frame in VideoReader(decoder=decoder).frames(path)]

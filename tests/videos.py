@@ -4,7 +4,7 @@ import av
 import cv2
 import numpy as np
 
-MOVES = {"left": (-1.5, 0), "right": (1.5, 0), "down": (0, 1.2)}
+MOVES = {"left": (-2, 0), "right": (2, 0), "down": (0, 2)}
 
 
 def texture(rng, height, width):

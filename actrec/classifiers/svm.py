@@ -53,12 +53,17 @@ class LinearSVM(Classifier):
         return 20 * n_videos**2
 
     def cross_validate(
-        self, vectors: Tensor, labels: Tensor, folds: Sequence[np.ndarray], device: torch.device
+        self, versions: Sequence[Tensor], labels: np.ndarray, folds: Sequence[np.ndarray], device: torch.device
     ) -> np.ndarray:
-        """Each video's predicted label while its fold is held out, or -1 if it is in none."""
-        kernel, predicted = gram(vectors, device).cpu().numpy(), np.full(len(labels), -1)
+        """The predictions (versions, n) for each video while its fold is held out, or -1 if it is in none.
+
+        Each version is (n, d) vectors of the same videos. Only the first is trained on.
+        """
+        n = len(labels)
+        kernels = gram(torch.cat(list(versions)), device)[:, :n].reshape(-1, n, n).cpu().numpy()
+        predicted = np.full((len(versions), n), -1)
         for held in folds:
-            rest = np.setdiff1d(np.arange(len(labels)), held)
-            coefficients, bias = solve_dual(kernel[np.ix_(rest, rest)], labels.numpy()[rest], self.C)
-            predicted[held] = (kernel[np.ix_(held, rest)] @ coefficients.T + bias).argmax(1)
+            rest = np.setdiff1d(np.arange(n), held)
+            coefficients, bias = solve_dual(kernels[0][np.ix_(rest, rest)], labels[rest], self.C)
+            predicted[:, held] = (kernels[:, held][..., rest] @ coefficients.T + bias).argmax(-1)
         return predicted

@@ -61,5 +61,9 @@ class WandbTracker:
             raise ActrecError(
                 f"W&B could not start: {error}\nRun `wandb login`, or use logger.mode=offline."
             ) from error
-        with run:
+        exit_code = 1
+        try:  # not `with run`, which prints a traceback for the user's own mistakes
             yield partial(_log, run)
+            exit_code = 0
+        finally:
+            run.finish(exit_code)

@@ -27,10 +27,6 @@ class Features(ABC):
     def views(self) -> tuple[View, ...]:
         return (View(),)
 
-    def alternatives(self, *, published: bool) -> tuple["Features", ...]:  # noqa: ARG002
-        """The settings to choose among on validation videos, the safest first."""
-        return (self,)
-
 
 class Extractor(Features):
     """Turns frames into descriptors. Raise `version` when the same settings start to give other values."""

@@ -1,6 +1,5 @@
 """Data Augmentation by Feature Stacking (de Souza et al., ECCV 2016, section 3.3)."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
@@ -31,8 +30,3 @@ class DAFS(Features):
     def views(self) -> tuple[View, ...]:
         flips = (False, True) if self.mirror is True else (False,)
         return tuple(View(stride, mirrored) for stride in self.strides for mirrored in flips)
-
-    def alternatives(self, *, published: bool) -> tuple[Features, ...]:
-        if self.mirror != "auto":
-            return (self,)
-        return tuple(replace(self, mirror=mirror) for mirror in ((True,) if published else (False, True)))

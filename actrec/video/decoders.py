@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
@@ -15,10 +16,14 @@ from actrec.errors import VideoError
 LazyFrame = Callable[[], np.ndarray]
 
 ASSUMED_RATE = 25
+SAME_FRAME_DIFFERENCE = 2
 
 
 class VideoInfo(NamedTuple):
-    """`shape` is the upright (height, width) in stored pixels, each `pixel_aspect` times as wide as it is high."""
+    """`shape` is the upright (height, width) in stored pixels, each `pixel_aspect` times as wide as it is high.
+
+    `frames` may be off by the few that the decoder holds back.
+    """
 
     shape: tuple[int, int]
     pixel_aspect: float
@@ -95,14 +100,26 @@ def pyav_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
             yield partial(convert, frame, turns)
 
 
-def decord_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
+def _decord_arrays(path: Path) -> Iterator[np.ndarray]:
     import decord  # noqa: PLC0415 (it has wheels for few platforms)
 
     try:
-        reader = decord.VideoReader(str(path.absolute()), height=shape[0], width=shape[1], num_threads=1)
-    except (decord.DECORDError, RuntimeError) as error:
-        raise VideoError("decord cannot open it; try decoder=pyav") from error
-    # Never seek: decord's seeking returns wrong frames in some files. Its count may be too high, too.
-    with suppress(decord.DECORDError, StopIteration):
-        for _ in range(len(reader)):
-            yield reader.next().asnumpy
+        reader = decord.VideoReader(str(path.absolute()), num_threads=1)
+        previous = None
+        for left in reversed(range(len(reader))):
+            frame = reader.next().asnumpy()  # never seek: that gives wrong frames in some files
+            if left or previous is None or not np.array_equal(frame, previous):  # it pads a miscount with a repeat
+                yield frame
+            previous = frame
+    except (decord.DECORDError, RuntimeError, StopIteration) as error:
+        raise VideoError("decord cannot decode it; use decoder=pyav") from error
+
+
+def decord_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
+    for index, frame in enumerate(_decord_arrays(path)):
+        if index == 0:  # decord seeks on opening, and in MPEG streams lands some frames in
+            expected = next(pyav_frames(path, frame.shape[:2]))()
+            if cv2.absdiff(frame, expected).mean() > SAME_FRAME_DIFFERENCE:
+                raise VideoError("decord does not start at its first frame; use decoder=pyav")
+        # Its own scaling gives some sizes a fourth channel.
+        yield partial(cv2.resize, frame, shape[::-1], interpolation=cv2.INTER_AREA)

@@ -12,7 +12,6 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.errors import VideoError
 from actrec.settings import STRICT
 from actrec.video.decoders import VideoInfo, decord_frames, probe, pyav_frames
 
@@ -65,5 +64,3 @@ class VideoReader:
             while given * step < index + 0.5:
                 yield convert()
                 given += 1
-        if not given:
-            raise VideoError(f"{self.decoder} decoded no frame")
