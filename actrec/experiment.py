@@ -57,7 +57,7 @@ class Experiment:
             log.info("Split %d", split.number)
             model = self._fit(split.train)
             splits.append(self._test(model, split))
-            notes += [f"Split {split.number}: {note}" for note in (*model.notes, *_leaks(split))]
+            notes += [f"Split {split.number}: {note}" for note in (*model.notes, *self._leaks(split))]
             kept = kept or model.recognizer
             del model
         if dataset.own_split:
@@ -124,16 +124,16 @@ class Experiment:
         n_train = len(self.corpus.readable(split.train))
         return SplitResult(split.number, n_train, list(outcomes.values()), recognizer.classifier.curves())
 
-
-def _leaks(split: Split) -> list[str]:
-    """What a given split lets from training into testing."""
-    digests, groups = {clip.digest for clip in split.train}, {clip.group for clip in split.train}
-    leaks = {
-        "are copies of training videos": [clip for clip in split.test if clip.digest in digests],
-        "share, by name, a source with training videos": [clip for clip in split.test if clip.group in groups],
-    }
-    return [
-        f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."
-        for fault, clips in leaks.items()
-        if clips
-    ]
+    def _leaks(self, split: Split) -> list[str]:
+        """What a given split lets from training into testing."""
+        train, test = self.corpus.readable(split.train), self.corpus.readable(split.test)
+        digests, groups = {clip.digest for clip in train}, {clip.group for clip in train}
+        leaks = {
+            "are copies of training videos": [clip for clip in test if clip.digest in digests],
+            "share, by name, a source with training videos": [clip for clip in test if clip.group in groups],
+        }
+        return [
+            f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."
+            for fault, clips in leaks.items()
+            if clips
+        ]

@@ -21,6 +21,7 @@ def test_a_preset_tells_directions_apart_and_its_moved_model_repeats_the_scores(
     assert (metrics["metric"], metrics["score"], metrics["splits"]) == ("accuracy", 100, {"1": 100})
     assert list(rows[0]) == ["split", "path", "label", "predicted", "down", "left", "right"]
     assert len(rows) == 6
+    assert len({path.stat().st_mode for path in (tmp_path / "run/model").iterdir()}) == 1
     shutil.rmtree(tmp_path / "cache")
     model = Recognizer.load(shutil.move(tmp_path / "run" / "model", tmp_path / "elsewhere"))
     for row in rows:

@@ -21,10 +21,13 @@ StageT = TypeVar("StageT", bound=Stage)
 
 
 def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    path.touch()
+    mode = path.stat().st_mode
     try:
         save_file(tensors, path)
     except SafetensorError as error:
         raise ActrecError(f"Cannot write to {path.parent}: {error}") from error
+    path.chmod(mode)  # safetensors makes the file private, which would defeat a shared cache
 
 
 def cached_tensors(cache: Cache, path: Path, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:

@@ -44,7 +44,7 @@ class Cache:
     def require_space(self, size: int, what: str) -> None:
         """Clear what killed runs left half written, then refuse work whose `size` in bytes will not fit."""
         self._scratch.mkdir(parents=True, exist_ok=True)
-        for partial in self._scratch.glob("*.partial"):
+        for partial in self._scratch.iterdir():
             with suppress(FileNotFoundError):  # another process got there first
                 if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     partial.unlink()

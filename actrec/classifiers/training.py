@@ -1,6 +1,7 @@
 """Training the hybrid network with Lightning. Prediction does not import this."""
 
 import logging
+import warnings
 from collections import defaultdict
 from typing import Literal
 
@@ -85,6 +86,8 @@ def train(
         enable_model_summary=False,
         precision=precision,
     )
-    trainer.fit(module, datamodule=data)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*LeafSpec")  # between Lightning and torch; users can do nothing
+        trainer.fit(module, datamodule=data)
     network.zero_grad()
     return module.curves

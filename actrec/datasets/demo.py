@@ -1,30 +1,19 @@
 """A synthetic data set, drawn into video files on first use."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-import av
 import numpy as np
 from tqdm import tqdm
 
-from actrec.atomic import atomic_path
 from actrec.datasets import figures
 from actrec.datasets.base import Clip, Dataset, Split, SplitChoice, split_numbers
 from actrec.datasets.folder import find_videos
 from actrec.errors import ActrecError
 from actrec.settings import checked
+from actrec.video.writer import write_video
 
 TRAIN_ACTORS = 12
 TEST_ACTORS = 6
-
-
-def _write(path: Path, frames: Iterable[np.ndarray]) -> None:
-    with atomic_path(path) as partial, av.open(str(partial), "w", format="mp4") as container:
-        stream = container.add_stream("mpeg4", rate=25)
-        stream.height, stream.width, stream.bit_rate, stream.thread_count = figures.HEIGHT, figures.WIDTH, 800_000, 1
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
-        container.mux(stream.encode())
 
 
 @checked
@@ -41,7 +30,7 @@ def read(*, root: Path, split: SplitChoice = 1) -> Dataset:
         raise ActrecError(f"{root} holds videos that are not the synthetic demo set. To use them, add dataset=folder.")
     missing = [clip for clip in actors if not clip.path.exists()]
     for clip in tqdm(missing, desc="Drawing the synthetic demo set", unit="video", disable=not missing):
-        _write(clip.path, figures.film(clip.label, np.random.default_rng(actors[clip])))
+        write_video(clip.path, figures.film(clip.label, np.random.default_rng(actors[clip])))
     train = [clip for clip, actor in actors.items() if actor < TRAIN_ACTORS]
     test = [clip for clip, actor in actors.items() if actor >= TRAIN_ACTORS]
     return Dataset(name="synthetic demo", splits=[Split(number, train, test) for number in numbers])

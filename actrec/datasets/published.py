@@ -39,13 +39,16 @@ class PublishedLayout(NamedTuple):
             raise self.error(f"The list {path} is missing.") from error
         except UnicodeDecodeError as error:
             raise self.error(f"The list {path} is not UTF-8 text. Save it as UTF-8.") from error
+        if not text.strip():
+            raise self.error(f"The list {path} is empty.")
         for number, line in enumerate(text.splitlines(), start=1):
             if line.strip():
                 yield f"{path}, line {number}", line.strip()
 
     def dataset(self, splits: Sequence[Split]) -> Dataset:
-        dataset = Dataset(name=self.name, splits=splits, published=True)
-        clips = dataset.clips
+        clips = {clip: clip for split in splits for clip in (*split.train, *split.test)}
         if missing := [clip.path for clip in clips if not clip.path.is_file()]:
             raise self.error(f"{len(missing)} of the {len(clips)} listed videos are missing:\n{first_few(missing)}")
-        return dataset
+        # One object a clip across the splits, so that each file is hashed once.
+        shared = [Split(number, *([clips[clip] for clip in side] for side in sides)) for number, *sides in splits]
+        return Dataset(name=self.name, splits=shared, published=True)

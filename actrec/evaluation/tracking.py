@@ -13,7 +13,7 @@ from actrec.errors import ActrecError
 from actrec.evaluation.results import ClassResult, Result
 from actrec.settings import STRICT
 
-os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # otherwise even an offline run reports to W&B's Sentry
+os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # W&B's own crash reports and telemetry
 
 import wandb
 

@@ -20,7 +20,7 @@ from actrec.settings import STRICT
 from actrec.simd import planes
 from actrec.video.flow import pyramid
 
-TYPICAL_ROWS_PER_CELL = 0.04
+TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
