@@ -9,7 +9,7 @@ BLOCK_COLUMNS = 4096
 def inner(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T` in float32, without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
     if a.device.type == "cpu" and torch.backends.mkldnn.is_available() and a.numel() and b.numel():
-        return torch.ops.mkldnn._linear_pointwise(a, b.contiguous(), None, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
     return a @ b.T
 
 
@@ -27,5 +27,5 @@ def combine(weights: Tensor, vectors: Tensor) -> Tensor:
     weights = weights.float()
     out = weights.new_empty(len(weights), vectors.shape[1])
     for target, columns in zip(out.split(BLOCK_COLUMNS, dim=1), vectors.split(BLOCK_COLUMNS, dim=1), strict=True):
-        target.copy_(inner(weights, columns.to(weights.device).T))
+        target.copy_(inner(weights, columns.to(weights.device).contiguous().T))
     return out
