@@ -59,6 +59,10 @@ class Corpus:
             reader = reader.fitted_to(infos)
         return DescriptorStore(self.cache, self.features, reader, self._precision)
 
+    def model_reader(self, store: DescriptorStore) -> VideoReader:
+        """How a saved model reads: as `store` does, but a published set's model must also expect phone videos."""
+        return store.reader.bounded_by(list(self._infos.values())) if self.dataset.published else store.reader
+
     def extract(self, *, workers: int, reserve: int = 0) -> None:
         """Fill the cache for every model that training on this data set will fit."""
         for store in dict.fromkeys(map(self.store, self.dataset.training_sets)):

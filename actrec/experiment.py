@@ -91,7 +91,9 @@ class Experiment:
 
     def _check_memory(self, n_features: int) -> None:
         n_videos = max(map(len, self.corpus.dataset.training_sets))
-        needed = 4 * n_videos * n_features + self.classifier.memory_needed(n_videos, n_features)
+        vectors = 4 * n_videos * n_features
+        choosing = 0 if self.corpus.dataset.published else 3 * vectors  # plain and flipped, and the two joined
+        needed = vectors + max(choosing, self.classifier.memory_needed(n_videos, n_features))
         if needed > (total := psutil.virtual_memory().total):
             raise ActrecError(
                 f"Training on {n_videos} vectors of {n_features:,} values needs about {readable_size(needed)} of "
@@ -106,7 +108,7 @@ class Experiment:
         encoder = fitter.encoder(self.encoder, store)
         classifier = fitter.classifier(self.classifier, encoder, store)
         recognizer = Recognizer(
-            reader=store.reader,
+            reader=self.corpus.model_reader(store),
             features=store.features,
             precision=store.precision,
             encoder=encoder,

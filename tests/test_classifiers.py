@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import LinearSVM
+from actrec.classifiers.training import HybridModule
 
 CPU = torch.device("cpu")
 reductions = pytest.mark.parametrize("reduction", ["pca", "supervised"])
@@ -69,6 +72,23 @@ def test_the_seed_decides_the_network():
     first, again, other = (fitted(data, seed, max_epochs=3)(data.vectors) for seed in (0, 0, 1))
     assert torch.equal(first, again)
     assert not torch.allclose(first, other)
+
+
+@pytest.mark.parametrize(("number", "expected"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)])
+def test_a_signal_during_training_is_never_taken_for_success(monkeypatch, number, expected):
+    handlers = {each: signal.signal(each, signal.default_int_handler) for each in [signal.SIGINT]}
+    handlers[signal.SIGTERM] = signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(HybridModule, "on_train_epoch_start", lambda _: signal.raise_signal(number))
+    with pytest.raises(expected) as stop:
+        fitted(blobs(18))
+    for each, handler in handlers.items():
+        signal.signal(each, handler)
+    assert expected is KeyboardInterrupt or stop.value.code == 143
+
+
+def test_mixed_precision_learns_too():
+    test = blobs(30, seed=1)
+    assert torch.equal(fitted(blobs(45), precision="bf16-mixed")(test.vectors).argmax(1), test.labels)
 
 
 @given(st.integers(2, 300), st.sampled_from([2, 3, 128, 512]))

@@ -86,7 +86,7 @@ def test_jhmdb_sides(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "label", "source"),
-    [("lena_run2.avi", "run", "lena"), ("person01_boxing_d1.avi", "boxing", "person01"), ("7.mp4", "cat", "cat/7")],
+    [("lena_run2.avi", "run", "lena"), ("person01_boxing_d1.avi", "boxing", "person01"), ("7.mp4", "cat", "7.mp4")],
 )
 def test_sources(name, label, source):
     assert source_of(Path(name), label) == source
@@ -109,6 +109,21 @@ def test_a_folders_split_keeps_people_and_copies_together(tmp_path):
             clip.path.name[0] for clip in split.test if "_" in clip.path.name
         }
         assert not {clip.path.read_bytes() for clip in split.train} & {clip.path.read_bytes() for clip in split.test}
+
+
+def test_subfolders_are_groups_even_if_one_class_has_a_single_source(tmp_path):
+    touch(tmp_path, *(f"{label}/{person}/{n}.avi" for label in ("run", "sit") for person in "abcde" for n in "12"))
+    touch(tmp_path, "jump/z_jump_1.avi", "jump/z_jump_2.avi")
+    for split in folder.read(root=tmp_path, split="all").splits:
+        assert {clip.group for clip in split.train} & {clip.group for clip in split.test} <= {"z"}
+        assert len({clip.path.parent.name for clip in split.test} - {"jump"}) == 1
+
+
+def test_a_given_split_may_repeat_file_names(tmp_path):
+    touch(tmp_path, "Training/a/1.avi", "Training/b/1.avi", "testing/a/1.avi")
+    [split] = folder.read(root=tmp_path).splits
+    assert [clip.label for clip in (*split.train, *split.test)] == ["a", "b", "a"]
+    assert split.test[0].group not in {clip.group for clip in split.train}
 
 
 @pytest.mark.parametrize(

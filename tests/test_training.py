@@ -153,4 +153,6 @@ def test_the_main_job_on_real_ucf101_files(real_data, tmp_path):
     assert metrics["score"] > 60
     model = Recognizer.load(folder / "model")
     assert len(model.features.views) == 8
+    _, scores = model.predict(rows[1]["path"])
+    assert scores == pytest.approx({name: float(rows[1][name]) for name in scores}, abs=1e-4)
     assert model.classifier.network.hidden[0][0].in_features == 116_736

@@ -60,6 +60,28 @@ def test_the_working_format_is_the_median_within_limits():
     assert VideoReader().fitted_to([small, large, large]) == VideoReader(short_side=240, rate=30)
 
 
+def test_nearly_equal_rates_give_one_working_format():
+    assert len({VideoReader().fitted_to([VideoInfo((240, 320), 1, rate, 9)]) for rate in (29.86, 29.97, 30)}) == 1
+
+
+def test_a_bounded_reader_changes_only_what_exceeds_its_videos():
+    own = [VideoInfo((240, 320), 1.1, 25, 100), VideoInfo((226, 400), 1, 29.97, 100)]
+    reader, phone = VideoReader().bounded_by(own), VideoInfo((3840, 2160), 1, 60, 100)
+    assert [(reader.shape(video), reader.length(video)) for video in own] == [(video.shape, 100) for video in own]
+    assert (reader.shape(phone), reader.length(phone)) == ((427, 240), 50)
+
+
+def test_timestamps_overrule_a_false_rate(tmp_path):
+    with av.open(str(tmp_path / "browser.mkv"), "w") as container:
+        stream = container.add_stream("mpeg4", rate=1000, width=64, height=48)
+        for index, pixels in enumerate(numbered(20)):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts = 40 * index
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    assert len(list(VideoReader(rate=25).frames(tmp_path / "browser.mkv"))) == 20
+
+
 def test_a_file_cut_short_gives_the_frames_it_has(tmp_path, decoder):
     path = write_video(tmp_path / "a.avi", moving_patch((1, 1), n_frames=40))
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])

@@ -1,8 +1,10 @@
 """Training the hybrid network with Lightning. Prediction does not import this."""
 
 import logging
+import signal
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -21,9 +23,11 @@ logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARN
 class HybridModule(LightningModule):
     """Cross-entropy and Adam. `curves` gets each epoch's `train_loss`, `val_loss` and `val_accuracy`."""
 
-    def __init__(self, network: nn.Module, data: VectorDataModule, *, learning_rate: float) -> None:
+    def __init__(
+        self, network: nn.Module, data: VectorDataModule, *, learning_rate: float, on_epoch: Callable[[], object]
+    ) -> None:
         super().__init__()
-        self.network, self.data, self.learning_rate = network, data, learning_rate
+        self.network, self.data, self.learning_rate, self.on_epoch = network, data, learning_rate, on_epoch
         self.curves: dict[str, list[float]] = defaultdict(list)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -48,18 +52,13 @@ class HybridModule(LightningModule):
     def on_validation_epoch_start(self) -> None:
         self._settle_batch_norm()
 
-    def on_train_start(self) -> None:
-        task = "Choosing the epoch" if len(self.data.held_out) else "Training"
-        self._bar = tqdm(total=self.trainer.max_epochs, desc=task, unit="epoch")
-
     def on_train_epoch_end(self) -> None:
         for name, value in self.trainer.callback_metrics.items():
             self.curves[name].append(float(value))
-        self._bar.update()
+        self.on_epoch()
 
     def on_train_end(self) -> None:
         self._settle_batch_norm()
-        self._bar.close()
 
 
 def train(
@@ -72,7 +71,6 @@ def train(
     precision: Literal["32-true", "bf16-mixed"],
 ) -> dict[str, list[float]]:
     """Train `network` in place, and return its curves."""
-    module = HybridModule(network, data, learning_rate=learning_rate)
     trainer = Trainer(
         max_epochs=epochs,
         accelerator=device.type,
@@ -86,8 +84,13 @@ def train(
         enable_model_summary=False,
         precision=precision,
     )
-    with warnings.catch_warnings():
+    task = "Choosing the epoch" if len(data.held_out) else "Training"
+    with tqdm(total=epochs, desc=task, unit="epoch") as bar, warnings.catch_warnings():
+        module = HybridModule(network, data, learning_rate=learning_rate, on_epoch=bar.update)
         warnings.filterwarnings("ignore", message=".*LeafSpec")  # between Lightning and torch; users can do nothing
-        trainer.fit(module, datamodule=data)
+        try:
+            trainer.fit(module, datamodule=data)
+        except SystemExit as stop:  # Lightning's answer to both signals; after SIGTERM its status says success
+            raise SystemExit(128 + signal.SIGTERM) if trainer.received_sigterm else KeyboardInterrupt from stop
     network.zero_grad()
     return module.curves

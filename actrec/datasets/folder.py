@@ -13,6 +13,7 @@ from actrec.settings import checked
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
+_SIDES = {"training": "train", "testing": "test"}
 _EXPECTED = """Expected under dataset.root a folder of videos for each of at least two classes:
   <class>/*.mp4
 or, to give your own split:
@@ -36,12 +37,15 @@ def find_videos(folder: Path) -> list[Path]:
 
 
 def _read_classes(root: Path) -> list[Clip]:
+    """Where a class has several subfolders, each is taken for a person or a source."""
     clips = []
     for folder in _visible(root):
         if folder.is_dir():
             if not (videos := find_videos(folder)):
                 log.warning("%s holds no videos, so it is not a class.", folder)
-            clips += [Clip(path, folder.name, source_of(path, folder.name)) for path in videos]
+            inner = {path: path.relative_to(folder).parts[0] for path in videos if path.parent != folder}
+            by_folder = inner if len(set(inner.values())) > 1 else {}
+            clips += [Clip(path, folder.name, by_folder.get(path) or source_of(path, folder.name)) for path in videos]
         elif folder.suffix.lower() in SUFFIXES:
             log.warning("%s is in no class folder, so it is left out.", folder)
     return clips
@@ -54,14 +58,14 @@ def _check_classes(root: Path, clips: list[Clip]) -> None:
 
 
 def _make_splits(clips: list[Clip], choice: SplitChoice) -> list[Split]:
-    if min(independent_clips(clips).values()) < 2:
-        log.warning("By their names, all clips of a class share one source. Splitting by file instead.")
-        clips = [replace(clip, group=str(clip.path)) for clip in clips]
-    if scarce := [label for label, count in independent_clips(clips).items() if count < 2]:
+    # A class with a single source can only be split by file. The run reports the sources that are then shared.
+    sources = independent_clips(clips)
+    tied = [clip if sources[clip.label] > 1 else replace(clip, group=str(clip.path)) for clip in clips]
+    if scarce := [label for label, count in independent_clips(tied).items() if count < 2]:
         raise ActrecError(
             f"A class needs two different videos, to train and to test. These have one:\n{first_few(scarce)}"
         )
-    folds = [set(fold) for fold in held_out_folds(clips, seed=0)]  # one split for every seed, so that runs compare
+    folds = [set(fold) for fold in held_out_folds(tied, seed=0)]  # one split for every seed, so that runs compare
     return [
         Split(
             number,
@@ -78,7 +82,7 @@ def read(*, root: Path, split: SplitChoice = 1) -> Dataset:
     root = root.expanduser().resolve()
     if not root.is_dir():
         raise ActrecError(f"{root} is not a folder.\n{_EXPECTED}")
-    sides = {path.name.lower(): path for path in _visible(root) if path.is_dir()}
+    sides = {_SIDES.get(path.name.lower(), path.name.lower()): path for path in _visible(root) if path.is_dir()}
     if {"train", "test"} <= sides.keys():
         for name in sides.keys() - {"train", "test"}:
             log.warning("%s is neither train/ nor test/, so it is left out.", sides[name])

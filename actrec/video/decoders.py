@@ -1,5 +1,6 @@
 """The two decoders. Each streams a file in order, and converts only the frames that are asked for."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,6 +17,7 @@ from actrec.errors import VideoError
 LazyFrame = Callable[[], np.ndarray]
 
 ASSUMED_RATE = 25
+MIN_TIMED_FRAMES = 8
 SAME_FRAME_DIFFERENCE = 2
 
 
@@ -71,6 +73,16 @@ def _quarter_turns(frame: av.VideoFrame) -> int:
     return round(frame.rotation / 90) % 4
 
 
+def _rate(stream: av.VideoStream, stamps: list[int | None]) -> float:
+    """The header's rate, unless the timestamps contradict it: browsers' recordings claim 1,000 frames a second."""
+    declared = float(stream.average_rate or stream.guessed_rate or ASSUMED_RATE)
+    gaps = np.diff(sorted({stamp for stamp in stamps if stamp is not None}))
+    if len(gaps) < MIN_TIMED_FRAMES or None in stamps or not stream.time_base:
+        return declared
+    measured = 1 / (float(np.median(gaps)) * float(stream.time_base))
+    return declared if math.isclose(declared, measured, rel_tol=0.1) else measured
+
+
 def probe(path: Path) -> VideoInfo:
     """Decode one frame and count the packets, since headers often misstate the length."""
     with _open(path) as stream:
@@ -81,8 +93,8 @@ def probe(path: Path) -> VideoInfo:
         shape, aspect = (first.height, first.width), float(stream.sample_aspect_ratio or 1)
         if _quarter_turns(first) % 2:
             shape, aspect = shape[::-1], 1 / aspect
-        rate = float(stream.average_rate or stream.guessed_rate or ASSUMED_RATE)
-        return VideoInfo(shape, aspect, rate, 1 + sum(1 for _ in packets))
+        stamps = [packet.pts for packet in packets]
+        return VideoInfo(shape, aspect, _rate(stream, stamps), 1 + len(stamps))
 
 
 def pyav_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:

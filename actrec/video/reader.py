@@ -24,11 +24,15 @@ RATE_TOLERANCE = 0.05
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class VideoReader:
-    """Scales frames to `short_side` pixels, and drops or repeats them to reach `rate` a second, where these are set."""
+    """Scales frames to `short_side` pixels, and drops or repeats them to reach `rate` a second, where these are set.
+
+    With `reduce_only`, a video that is already that small, or that slow, keeps its own size or rate.
+    """
 
     decoder: Decoder = "pyav"
     short_side: PositiveInt | None = None
     rate: PositiveFloat | None = None
+    reduce_only: bool = False
 
     def __post_init__(self) -> None:
         if self.decoder == "decord" and not find_spec("decord"):
@@ -37,10 +41,17 @@ class VideoReader:
     def fitted_to(self, videos: Sequence[VideoInfo]) -> "VideoReader":
         """A reader at the videos' median size and rate, up to those for which iDT's thresholds were made."""
         short_side = min(median_low(min(video.shape) for video in videos), MAX_SHORT_SIDE)
-        return replace(self, short_side=short_side, rate=min(median_low(video.rate for video in videos), MAX_RATE))
+        rate = min(median_low(video.rate for video in videos), MAX_RATE)
+        # Phones give 29.87 or 29.91. Rounded, within the tolerance, all of a set's folds share their cache entries.
+        return replace(self, short_side=short_side, rate=round(rate) if rate > 0.5 / RATE_TOLERANCE else rate)
+
+    def bounded_by(self, videos: Sequence[VideoInfo]) -> "VideoReader":
+        """A reader that leaves these videos as they are, and brings larger or faster ones down to them."""
+        short_side, rate = max(min(video.shape) for video in videos), max(video.rate for video in videos)
+        return replace(self, short_side=short_side, rate=rate, reduce_only=True)
 
     def shape(self, video: VideoInfo) -> tuple[int, int]:
-        if self.short_side is None:
+        if self.short_side is None or (self.reduce_only and min(video.shape) <= self.short_side):
             return video.shape
         height, width = video.shape[0], video.shape[1] * video.pixel_aspect
         zoom = self.short_side / min(height, width)
@@ -49,6 +60,7 @@ class VideoReader:
     def _speed(self, video: VideoInfo) -> float:
         """Frames of the file for each frame read. 29.97 a second passes for 30, since a dropped frame is a jolt."""
         speed = video.rate / (self.rate or video.rate)
+        speed = max(speed, 1) if self.reduce_only else speed
         return round(speed) if abs(speed - round(speed)) < RATE_TOLERANCE * speed else speed
 
     def length(self, video: VideoInfo, stride: int = 1) -> int:
