@@ -8,4 +8,4 @@ time_cells: 3
 max_levels: 8
 homography: quick
 compensation: subtract
-rough_levels: 0
+rough_levels: 2

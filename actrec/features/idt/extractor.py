@@ -25,7 +25,12 @@ TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class IDT(Extractor):
-    """Dense trajectories with shape, HOG, HOF, MBHx and MBHy descriptors, less the camera's motion."""
+    """Dense trajectories with shape, HOG, HOF, MBHx and MBHy descriptors, less the camera's motion.
+
+    A track makes `length` steps from a grid of `spacing`. Its histograms cover a square of side `window`, in
+    `cells` x `cells` x `time_cells` cells. The last three settings are shortcuts, which docs/methods.md explains:
+    `homography="reference"`, `compensation="warp"` and `rough_levels=0` give the authors' method, without SURF.
+    """
 
     length: PositiveInt = 15
     spacing: PositiveInt = 5
@@ -35,7 +40,7 @@ class IDT(Extractor):
     max_levels: PositiveInt = 8
     homography: Homography = "quick"
     compensation: Compensation = "subtract"
-    rough_levels: NonNegativeInt = 0
+    rough_levels: NonNegativeInt = 2
 
     version: ClassVar[int] = 1
 
