@@ -1,9 +1,10 @@
 """The cost of `extract.py` on UCF-101 clips, in yardsticks a frame, with one worker and with two.
 
-    python benchmarks/extraction.py DIR [--clips 200] [--features idt idt_reference]
+    python benchmarks/extraction.py DIR [--clips 80] [--rounds 3] [--features idt idt_reference]
 
-A yardstick is the CPU time of one call of OpenCV's Farneback flow on the same frames, on one thread. The command is
-timed whole, on an empty cache: start-up, hashing, decoding and writing count. Only Numba's compilation does not.
+A yardstick is the CPU time of one call of OpenCV's Farneback flow on the same frames, on one thread. It is
+measured before and after each run, since a shared machine's speed drifts. The command is timed whole, on an empty
+cache: start-up, hashing, decoding and writing count. Only Numba's compilation does not.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from actrec.datasets import ucf101
 from actrec.video.reader import VideoReader
 
 CPP_TOOL_YARDSTICKS = 6.0
-YARDSTICK_EVERY = 10
+YARDSTICK_EVERY = 30
 
 
 def lay_out(videos: list[Path], root: Path) -> None:
@@ -31,7 +32,7 @@ def lay_out(videos: list[Path], root: Path) -> None:
 
 
 def yardstick(videos: list[Path]) -> tuple[float, int]:
-    """The seconds for one call, over every tenth pair of frames, and the number of frames."""
+    """The seconds for one call, over a sample of the pairs of frames, and the number of frames."""
     cv2.setNumThreads(1)
     seconds, calls, n_frames = 0.0, 0, 0
     for video in videos:
@@ -54,26 +55,30 @@ def extract(videos: list[Path], *overrides: str) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, help="UCF-101, or a part of it, as published")
-    parser.add_argument("--clips", type=int, default=200, help="how many to take, evenly spaced")
+    parser.add_argument("--clips", type=int, default=80, help="how many to take, evenly spaced")
     parser.add_argument("--features", nargs="+", default=["idt"])
     parser.add_argument("--workers", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=1, help="how often to repeat it all")
     parser.add_argument("--set", nargs="+", default=[], help="further overrides")
     arguments = parser.parse_args()
     every = sorted(clip.path for clip in ucf101.read(root=arguments.root).clips)
     count = min(arguments.clips, len(every))
     videos = [every[index * len(every) // count] for index in range(count)]
-    unit, n_frames = yardstick(videos)
-    print(f"{count} clips, {n_frames:,} frames; a yardstick is {1000 * unit:.2f} ms")
-    print("features        workers  wall s  CPU ms/frame  yardsticks  vs C++  speed-up  peak MB")
     for features in arguments.features:
-        overrides = [f"features={features}", *arguments.set]
-        extract(videos[:2], *overrides, "workers=1")
-        costs = {workers: extract(videos, *overrides, f"workers={workers}") for workers in arguments.workers}
-        for workers, (wall, cpu, peak) in costs.items():
-            sticks, gain = cpu / n_frames / unit, costs[arguments.workers[0]].wall_seconds / wall
+        extract(videos[:2], f"features={features}", *arguments.set, "workers=1")
+    unit, n_frames = yardstick(videos)
+    print(f"{count} clips, {n_frames:,} frames")
+    print("features       workers  wall s  CPU ms/frame  yardstick ms  yardsticks  vs C++  speed-up  peak MB")
+    for features in arguments.features * arguments.rounds:
+        walls = []
+        for workers in arguments.workers:
+            wall, cpu, peak = extract(videos, f"features={features}", *arguments.set, f"workers={workers}")
+            before, (unit, _) = unit, yardstick(videos)
+            walls.append(wall)
+            frame_ms, stick_ms = 1000 * cpu / n_frames, 1000 * (before + unit) / 2
             print(
-                f"{features:15} {workers:7} {wall:7.1f} {1000 * cpu / n_frames:13.2f} {sticks:11.3f}"
-                f" {CPP_TOOL_YARDSTICKS / sticks:6.1f}x {gain:8.2f}x {peak:8.0f}",
+                f"{features:14} {workers:7} {wall:7.1f} {frame_ms:13.2f} {stick_ms:13.2f} {frame_ms / stick_ms:11.3f}"
+                f" {CPP_TOOL_YARDSTICKS * stick_ms / frame_ms:6.1f}x {walls[0] / wall:8.2f}x {peak:8.0f}",
                 flush=True,
             )
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
+from sklearn.metrics.pairwise import paired_cosine_distances
 
 from actrec.descriptors import columns
 from actrec.features.idt import IDT, camera, corners, histograms
@@ -112,21 +113,38 @@ def test_a_derived_mirror_view_matches_extraction_from_flipped_frames(idt):
         assert errors[0] < 0.3 * errors[1]
 
 
-@both
-@pytest.mark.parametrize("name", ["person01_boxing_d1_uncomp", "v_Diving_g05_c06", "v_PullUps_g07_c04"])
-def test_rows_against_the_2013_tool(real_data, idt, name):
-    expected = np.load(real_data / "idt_reference" / f"{name}.npz")
-    headers, descriptors = joined(idt.trajectories(VideoReader().frames(next(real_data.rglob(f"{name}.avi")))))
+@pytest.fixture(params=["person01_boxing_d1_uncomp", "v_Diving_g05_c06", "v_PullUps_g07_c04"])
+def tool_rows(request, real_data):
+    """A clip's frames, and the headers and descriptors that the 2013 tool gives for it."""
+    rows = np.load(real_data / "idt_reference" / f"{request.param}.npz")
+    frames = VideoReader().frames(next(real_data.rglob(f"{request.param}.avi")))
+    return frames, rows["header"], rows["descriptors"].astype(np.float32)
 
-    def place(rows):
-        return rows[:, [END_FRAME, SCALE, MEAN_X, MEAN_Y]] * (10, 10, 1, 1)
 
-    distance, partner = KDTree(place(headers)).query(place(expected["header"]))
+def pair(headers, descriptors, their_headers, their_descriptors):
+    """The share of their rows that have a partner within half a pixel, and each channel's median cosine."""
+    places = [rows[:, [END_FRAME, SCALE, MEAN_X, MEAN_Y]] * (10, 10, 1, 1) for rows in (headers, their_headers)]
+    distance, partner = KDTree(places[0]).query(places[1])
     paired = distance <= 0.5
-    assert len(headers) == pytest.approx(len(paired), rel=0.05)
-    assert paired.mean() >= (0.99 if idt == REFERENCE else 0.9)
-    ours, theirs = descriptors[partner[paired]], expected["descriptors"][paired].astype(np.float32)
-    for channel, span in columns(idt.channels).items():
-        a, b = ours[:, span], theirs[:, span]
-        cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-        assert np.median(cosines) >= (0.999 if idt == REFERENCE else 0.97), channel
+    ours, theirs = descriptors[partner[paired]], their_descriptors[paired]
+    spans = columns(IDT().channels).values()
+    return paired.mean(), [np.median(1 - paired_cosine_distances(ours[:, span], theirs[:, span])) for span in spans]
+
+
+def test_the_reference_gives_the_2013_tools_rows(tool_rows):
+    frames, *theirs = tool_rows
+    headers, descriptors = joined(REFERENCE.trajectories(frames))
+    share, cosines = pair(headers, descriptors, *theirs)
+    assert len(headers) == pytest.approx(len(theirs[0]), rel=0.01)
+    assert share >= 0.99
+    assert min(cosines) >= 0.999
+
+
+def test_the_tuned_extractor_stays_close_to_the_2013_tool(tool_rows):
+    """Its flow differs slightly, and seeding then diverges, so fewer rows pair up. Their distribution must agree."""
+    frames, *theirs = tool_rows
+    headers, descriptors = joined(IDT().trajectories(frames))
+    assert len(headers) == pytest.approx(len(theirs[0]), rel=0.05)
+    assert min(pair(headers, descriptors, *theirs)[1]) >= 0.99
+    ours, expected = descriptors[:, 30:].mean(0), theirs[1][:, 30:].mean(0)
+    assert np.linalg.norm(ours - expected) < 0.02 * np.linalg.norm(expected)
