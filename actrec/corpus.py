@@ -11,7 +11,7 @@ from actrec.cache.store import Cache
 from actrec.datasets.base import Clip, Dataset
 from actrec.errors import ActrecError, VideoError, first_few
 from actrec.features.base import Features
-from actrec.video.decoders import VideoInfo, probe
+from actrec.video.decoders import VideoInfo
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 
@@ -32,7 +32,7 @@ class Corpus:
         causes: dict[VideoFile, str] = {}
         for clip in tqdm(dataset.clips, desc="Checking videos", unit="video", delay=2):
             try:
-                self._infos[clip] = probe(clip.path)
+                self._infos[clip] = features.base.inspect(clip)
             except VideoError as error:
                 causes[clip] = str(error)
         self._skip(causes)
@@ -45,7 +45,7 @@ class Corpus:
             raise ActrecError(f"{len(self.skipped)} of {total} videos cannot be read. Replace or remove them:\n{lines}")
 
     def skipped_lines(self) -> list[str]:
-        return [f"{video.path}: {cause}" for video, cause in self.skipped.items()]
+        return [f"{video.name}: {cause}" for video, cause in self.skipped.items()]
 
     def readable(self, clips: Sequence[Clip]) -> list[Clip]:
         return [clip for clip in clips if clip not in self.skipped]
@@ -53,7 +53,7 @@ class Corpus:
     def store(self, train: Sequence[Clip]) -> DescriptorStore:
         """The descriptors for a model trained on `train`, whose clips alone decide the working size and rate."""
         reader = self._reader
-        if not self.dataset.published:
+        if not self.dataset.published and self.features.base.reads_video:
             if not (infos := [self._infos[clip] for clip in train if clip in self._infos]):
                 raise ActrecError(f"No training video can be read:\n{first_few(self.skipped_lines())}")
             reader = reader.fitted_to(infos)
@@ -61,15 +61,21 @@ class Corpus:
 
     def model_reader(self, store: DescriptorStore) -> VideoReader:
         """How a saved model reads: as `store` does, but a published set's model must also expect phone videos."""
-        return store.reader.bounded_by(list(self._infos.values())) if self.dataset.published else store.reader
+        bounded = self.dataset.published and self.features.base.reads_video
+        return store.reader.bounded_by(list(self._infos.values())) if bounded else store.reader
+
+    def _readable_infos(self) -> dict[VideoFile, VideoInfo]:
+        return {video: info for video, info in self._infos.items() if video not in self.skipped}
 
     def extract(self, *, workers: int, reserve: int = 0) -> None:
         """Fill the cache for every model that training on this data set will fit."""
-        for store in dict.fromkeys(map(self.store, self.dataset.training_sets)):
-            videos = {video: info for video, info in self._infos.items() if video not in self.skipped}
-            self._skip(extract_missing(store, videos, workers=workers, reserve=reserve))
+        for store in {store.key: store for store in map(self.store, self.dataset.training_sets)}.values():
+            self._skip(extract_missing(store, self._readable_infos(), workers=workers, reserve=reserve))
 
     def descriptor_counts(self) -> dict[Clip, int]:
         """The number of descriptors of each readable clip, once extracted."""
         store = self.store(self.dataset.splits[0].train)
         return {clip: store.count(clip) for clip in self.readable(self.dataset.clips)}
+
+    def motionless(self) -> list[Clip]:
+        return [clip for clip, count in self.descriptor_counts().items() if not count]

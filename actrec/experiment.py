@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import psutil
 import torch
 
 from actrec.cache.descriptor_data import encode
 from actrec.cache.descriptors import DescriptorStore
-from actrec.cache.store import readable_size
 from actrec.classifiers.base import Classifier
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip, Split
 from actrec.encoders.base import Encoder
-from actrec.errors import ActrecError, first_few
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.fitting import Fitter
-from actrec.mirroring import settle_mirroring
-from actrec.recognizer import Recognizer
+from actrec.mirroring import encodings_needed, settle_mirroring
+from actrec.preflight import check_classes, check_memory
+from actrec.recognizer import Recognizer, mark
+from actrec.transfer import Transfer
+from actrec.transient import Encoding, TransientCorpus
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class Experiment:
     corpus: Corpus
     encoder: Encoder
     classifier: Classifier
+    transfer: Transfer | None = None
     workers: int
     seed: int
     device: torch.device
@@ -44,15 +45,8 @@ class Experiment:
     def run(self) -> tuple[Result, Recognizer]:
         """The scores, and the model to keep: the first split's or, if the splits are ours, one fitted on every clip."""
         dataset = self.corpus.dataset
-        self._check_classes()
-        n_features = self.encoder.max_size(self.corpus.features.base.channels)
-        self._check_memory(n_features)
-        self.corpus.extract(
-            workers=self.workers, reserve=4 * n_features * len(dataset.clips) * len(dataset.training_sets)
-        )
-        self._check_classes()
-
-        splits, notes, kept = [], [], None
+        self._prepare()
+        splits, notes, kept = [], [self.transfer.note()] if self.transfer else [], None
         for split in dataset.splits:
             log.info("Split %d", split.number)
             model = self._fit(split.train)
@@ -70,40 +64,49 @@ class Experiment:
         assert kept
         result = Result(
             dataset=dataset.name,
-            classes=dataset.classes,
+            task=dataset.task,
             splits=splits,
-            skipped={video.path: cause for video, cause in self.corpus.skipped.items()},
-            motionless=[clip.path for clip, count in self.corpus.descriptor_counts().items() if not count],
+            skipped={video.name: cause for video, cause in self.corpus.skipped.items()},
+            motionless=[clip.name for clip in self.corpus.motionless()],
             notes=notes,
         )
         return result, kept
 
-    def _check_classes(self) -> None:
-        classes = self.corpus.dataset.classes
-        if len(classes) < 2:
-            raise ActrecError(f"Training needs at least two classes, and the only one is {classes[0]}.")
-        for split in self.corpus.dataset.splits:
-            if untrained := sorted(set(classes) - {clip.label for clip in self.corpus.readable(split.train)}):
-                raise ActrecError(
-                    f"These classes have no readable training video in split {split.number}. Add some, or remove the "
-                    f"class:\n{first_few([*untrained, *self.corpus.skipped_lines()], limit=20)}"
-                )
+    def _prepare(self) -> None:
+        """Refuse what cannot work, then do the extraction for every split."""
+        corpus, dataset = self.corpus, self.corpus.dataset
+        check_classes(corpus)
+        n_features = self.encoder.max_size(corpus.features.base.channels)
+        check_memory(dataset, self.classifier, n_features)
+        if self.transfer:
+            self.transfer.check(self.encoder, self.classifier)
+            self.transfer.check_unseen([clip for split in dataset.splits for clip in corpus.readable(split.test)])
+        if isinstance(corpus, TransientCorpus):
+            corpus.encode(self._encodings, workers=self.workers)
+        else:
+            reserve = 4 * n_features * len(dataset.clips) * len(dataset.training_sets)
+            corpus.extract(workers=self.workers, reserve=reserve)
+        check_classes(corpus)
 
-    def _check_memory(self, n_features: int) -> None:
-        n_videos = max(map(len, self.corpus.dataset.training_sets))
-        vectors = 4 * n_videos * n_features
-        choosing = 0 if self.corpus.dataset.published else 3 * vectors  # plain and flipped, and the two joined
-        needed = vectors + max(choosing, self.classifier.memory_needed(n_videos, n_features))
-        if needed > (total := psutil.virtual_memory().total):
-            raise ActrecError(
-                f"Training on {n_videos} vectors of {n_features:,} values needs about {readable_size(needed)} of "
-                f"memory, and this machine has {readable_size(total)}. Lower encoder.n_components, or a network's "
-                "classifier.width."
-            )
+    def _fitter(self, clips: Sequence[Clip]) -> Fitter:
+        return Fitter(
+            clips=self.corpus.readable(clips),
+            task=self.corpus.dataset.task,
+            transfer=self.transfer,
+            workers=self.workers,
+            seed=self.seed,
+            device=self.device,
+        )
+
+    def _encodings(self) -> list[Encoding]:
+        dataset, encodings = self.corpus.dataset, []
+        for clips in dataset.training_sets:
+            store, fitter = self.corpus.store(clips), self._fitter(clips)
+            encodings += encodings_needed(store, self.encoder, fitter, published=dataset.published)
+        return encodings
 
     def _fit(self, clips: Sequence[Clip]) -> _Model:
-        dataset, train = self.corpus.dataset, self.corpus.readable(clips)
-        fitter = Fitter(clips=train, classes=dataset.classes, workers=self.workers, seed=self.seed, device=self.device)
+        dataset, fitter = self.corpus.dataset, self._fitter(clips)
         store, notes = settle_mirroring(self.corpus.store(clips), self.encoder, fitter, published=dataset.published)
         encoder = fitter.encoder(self.encoder, store)
         classifier = fitter.classifier(self.classifier, encoder, store)
@@ -113,25 +116,27 @@ class Experiment:
             precision=store.precision,
             encoder=encoder,
             classifier=classifier,
-            classes=dataset.classes,
+            classes=dataset.task.classes,
+            multi_label=dataset.multi_label,
+            trained_on=frozenset(map(mark, fitter.clips)).union(self.transfer.trained_on if self.transfer else ()),
         )
         return _Model(recognizer, store, [*notes, *encoder.notes(), *classifier.notes()])
 
     def _test(self, model: _Model, split: Split) -> SplitResult:
         recognizer, readable = model.recognizer, self.corpus.readable(split.test)
-        scores = recognizer.score(encode(recognizer.encoder, model.store, readable, workers=self.workers))
-        outcomes = {clip: Outcome(clip.path, clip.label) for clip in split.test}
-        for clip, row in zip(readable, scores, strict=True):
-            outcomes[clip] = Outcome(clip.path, clip.label, recognizer.classes[int(row.argmax())], row.tolist())
+        predictions = recognizer.classify(encode(recognizer.encoder, model.store, readable, workers=self.workers))
+        outcomes = {clip: Outcome(clip.name, clip.labels) for clip in split.test}
+        for clip, prediction in zip(readable, predictions, strict=True):
+            outcomes[clip] = Outcome(clip.name, clip.labels, prediction.labels, list(prediction.scores.values()))
         n_train = len(self.corpus.readable(split.train))
         return SplitResult(split.number, n_train, list(outcomes.values()), recognizer.classifier.curves())
 
     def _leaks(self, split: Split) -> list[str]:
         """What a given split lets from training into testing."""
         train, test = self.corpus.readable(split.train), self.corpus.readable(split.test)
-        digests, groups = {clip.digest for clip in train}, {clip.group for clip in train}
+        contents, groups = {clip.content for clip in train}, {clip.group for clip in train}
         leaks = {
-            "are copies of training videos": [clip for clip in test if clip.digest in digests],
+            "are copies of training videos": [clip for clip in test if clip.content in contents],
             "share, by name, a source with training videos": [clip for clip in test if clip.group in groups],
         }
         return [

@@ -26,10 +26,30 @@ class _Flipped(Features):
         return tuple(view._replace(mirrored=True) for view in self.plain.views)
 
 
-def directional_classes(plain: np.ndarray, flipped: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def directional_classes(plain: np.ndarray, flipped: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The classes that lose at least half of their right answers when the videos are flipped."""
-    before, after = np.bincount(labels, plain), np.bincount(labels, flipped)
+    before, after = targets[plain].sum(0), targets[flipped].sum(0)
     return np.flatnonzero((before > 0) & (2 * after <= before))
+
+
+def _options(store: DescriptorStore) -> list[DescriptorStore]:
+    """The plain, stacked and flipped stores, or none if there is nothing to choose."""
+    features = store.features
+    if not (isinstance(features, DAFS) and features.mirror == "auto"):
+        return []
+    plain, stacked = (replace(features, mirror=mirror) for mirror in (False, True))
+    return [replace(store, features=option) for option in (plain, stacked, _Flipped(plain))]
+
+
+def encodings_needed(
+    store: DescriptorStore, encoder: Encoder, fitter: Fitter, *, published: bool
+) -> list[tuple[Encoder, DescriptorStore]]:
+    """Each fitted encoder, with what it encodes, that `settle_mirroring` and the model after it may ask for."""
+    pairs = [(store, store)]
+    if options := _options(store):
+        plain, stacked, flipped = options
+        pairs = [(stacked, stacked)] if published else [(plain, plain), (plain, flipped), (stacked, stacked)]
+    return [(fitter.encoder(encoder, fitted_on), encoded) for fitted_on, encoded in pairs]
 
 
 def settle_mirroring(
@@ -40,17 +60,15 @@ def settle_mirroring(
     A gain on validation videos is not enough by itself: gains in many classes could hide the merging of two. So
     first a model that knows only plain videos must recognise the flipped ones.
     """
-    features = store.features
-    if not (isinstance(features, DAFS) and features.mirror == "auto"):
+    if not (options := _options(store)):
         return store, []
-    plain, stacked = (replace(store, features=replace(features, mirror=mirror)) for mirror in (False, True))
+    plain, stacked, flipped = options
     if published:
         return stacked, []
     if not fitter.folds:
         return plain, ["Mirroring is off: there are too few videos to validate it."]
-    flipped = replace(store, features=_Flipped(plain.features))
     right, right_flipped = fitter.cross_validate(fitter.encoder(encoder, plain), plain, flipped)
-    if names := [fitter.classes[label] for label in directional_classes(right, right_flipped, fitter.labels)]:
+    if names := [fitter.task.classes[label] for label in directional_classes(right, right_flipped, fitter.targets)]:
         return plain, [f"Mirroring is off: direction matters to {', '.join(names)}."]
     if not right.all() and fitter.cross_validate(fitter.encoder(encoder, stacked), stacked).sum() > right.sum():
         return stacked, ["Mirroring is on: it helped on validation videos."]

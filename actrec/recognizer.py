@@ -1,7 +1,7 @@
 """A trained model with all that it needs to label a video."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,13 +20,15 @@ from actrec.cache.fitted import write_tensors
 from actrec.cache.store import Cache
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.svm import LinearSVM
+from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.encoders.base import Encoder
 from actrec.encoders.fisher import FisherEncoder
 from actrec.errors import ActrecError, VideoError
 from actrec.features.base import Features
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
+from actrec.features.idt.rows import IDTRows
+from actrec.features.transforms import Transform, Zoom
 from actrec.settings import describe, rebuild
 from actrec.stage import fingerprint, section
 from actrec.video.file import VideoFile
@@ -37,45 +39,76 @@ SETTINGS_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 BLOCK_ROWS = 256
 
 _STAGES = ("reader", "features", "encoder", "classifier")
-_KINDS = (VideoReader, IDT, DAFS, FisherEncoder, LinearSVM, HybridClassifier)
+_KINDS = (VideoReader, IDT, IDTRows, DAFS, Zoom, FisherEncoder, LinearSVM, GaussianSVM, HybridClassifier)
+
+
+def mark(video: VideoFile) -> str:
+    """Enough of a file's hash to know it again."""
+    return video.content[:16]
+
+
+def _sizes(features: Features) -> str:
+    return ", ".join(f"{channel.name} {channel.size}" for channel in features.base.channels)
 
 
 class Prediction(NamedTuple):
-    """If the video shows no motion there is nothing to recognise: `label` is None and `scores` is empty."""
+    """`labels` is the best class and, from a multi-label model, any others that it finds present, best first.
 
-    label: str | None
+    If the video shows no motion there is nothing to recognise, and both are empty.
+    """
+
+    labels: tuple[str, ...]
     scores: dict[str, float]
+
+    @property
+    def label(self) -> str | None:
+        return self.labels[0] if self.labels else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recognizer:
+    """`trained_on` holds the `mark` of each video that any stage was fitted on."""
+
     reader: VideoReader
     features: Features
     precision: Precision
     encoder: Encoder
     classifier: Classifier
     classes: Sequence[str]
+    multi_label: bool = False
+    trained_on: frozenset[str] = frozenset()
+
+    def _decide(self, row: list[float]) -> Prediction:
+        scores = dict(zip(self.classes, row, strict=True))
+        best, *rest = sorted(scores, key=lambda name: -scores[name])
+        others = [name for name in rest if self.multi_label and scores[name] > self.classifier.threshold]
+        return Prediction((best, *others), scores)
 
     @torch.no_grad()
-    def score(self, vectors: Tensor) -> Tensor:
-        """Scores (n, classes) for encoded videos (n, d), both on the CPU."""
+    def classify(self, vectors: Tensor) -> list[Prediction]:
+        """Label encoded videos (n, d)."""
         device = next(self.classifier.buffers()).device
-        return torch.cat([self.classifier(block.to(device)).cpu() for block in vectors.split(BLOCK_ROWS)])
+        blocks = (self.classifier(block.to(device)).tolist() for block in vectors.split(BLOCK_ROWS))
+        return [self._decide(row) for block in blocks for row in block]
 
-    def predict(self, video: str | PathLike[str]) -> Prediction:
-        """Label one video. Its descriptors pass through a temporary cache, exactly as they do in training."""
-        file = VideoFile(Path(video))
+    def predict(
+        self, video: str | PathLike[str], *, frames: range | None = None, boxes: str | PathLike[str] | None = None
+    ) -> Prediction:
+        """Label one video, or some of its `frames`, counted from 0. `boxes` is a .bb file of where the people are.
+
+        The descriptors pass through a temporary cache, exactly as they do in training.
+        """
+        file = VideoFile(Path(video), span=frames, boxes=Path(boxes) if boxes else None)
         with TemporaryDirectory() as folder:
             store = DescriptorStore(Cache(Path(folder)), self.features, self.reader, self.precision)
             try:
-                for stride in store.missing_strides(file):
-                    store.extract(file, stride)
+                self.features.base.inspect(file)
+                store.complete(file)
             except VideoError as error:
                 raise VideoError(f"{video}: {error}") from error
             if not store.count(file):
-                return Prediction(None, {})
-            scores = self.score(self.encoder(store.chunks(file))[None])[0]
-        return Prediction(self.classes[int(scores.argmax())], dict(zip(self.classes, scores.tolist(), strict=True)))
+                return Prediction((), {})
+            return self.classify(self.encoder(store.chunks(file))[None])[0]
 
     def save(self, folder: str | PathLike[str]) -> None:
         stages = {"encoder": self.encoder, "classifier": self.classifier}
@@ -83,17 +116,29 @@ class Recognizer:
         settings = {
             "format_version": FORMAT_VERSION,
             "classes": list(self.classes),
+            "multi_label": self.multi_label,
             "precision": self.precision,
             **{name: describe(getattr(self, name)) for name in _STAGES},
             "weights_fingerprint": fingerprint(weights),
+            "trained_on": sorted(self.trained_on),
         }
         with atomic_path(Path(folder, SETTINGS_FILE)) as text, atomic_path(Path(folder, WEIGHTS_FILE)) as binary:
             write_tensors(weights, binary)
             text.write_text(json.dumps(settings, indent=2) + "\n")
 
     @classmethod
-    def load(cls, folder: str | PathLike[str], *, device: str | torch.device = "cpu") -> "Recognizer":
-        """Open the `model` folder of a run. It holds data only, and nothing in it is executed."""
+    def load(
+        cls,
+        folder: str | PathLike[str],
+        *,
+        device: str | torch.device = "cpu",
+        transforms: Iterable[type[Transform]] = (),
+        features: Features | None = None,
+    ) -> "Recognizer":
+        """Open the `model` folder of a run. It holds data only, and nothing in it is executed.
+
+        A model that uses `transforms` of your own needs their classes. `features` replace the model's.
+        """
         try:
             settings = json.loads(Path(folder, SETTINGS_FILE).read_bytes())
             if (version := settings["format_version"]) != FORMAT_VERSION:
@@ -108,8 +153,14 @@ class Recognizer:
             raise ActrecError(
                 f"{Path(folder, WEIGHTS_FILE)} does not belong to {SETTINGS_FILE}. Copy both from one run."
             )
-        stages = {name: rebuild(settings[name], _KINDS) for name in _STAGES}
+        if features:
+            base = rebuild(settings["features"].get("extractor", settings["features"]), _KINDS)
+            if base.channels != features.base.channels:
+                raise ActrecError(f"{folder} encodes {_sizes(base)}, but these features give {_sizes(features)}.")
+            settings["features"] = features
+        stages = {name: rebuild(settings[name], (*_KINDS, *transforms)) for name in _STAGES}
         for name in ("encoder", "classifier"):
             stages[name].restore(section(weights, name))
             stages[name].to(device)
-        return cls(classes=settings["classes"], precision=settings["precision"], **stages)
+        plain = {name: settings[name] for name in ("classes", "multi_label", "precision")}
+        return cls(trained_on=frozenset(settings["trained_on"]), **plain, **stages)

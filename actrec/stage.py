@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from itertools import count, takewhile
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -30,6 +31,11 @@ class Stage(nn.Module, ABC):
 def section(state: State, prefix: str) -> dict[str, Tensor]:
     """The tensors of the submodule at `prefix`, under their own names."""
     return {name.removeprefix(f"{prefix}."): tensor for name, tensor in state.items() if name.startswith(f"{prefix}.")}
+
+
+def sections(state: State, prefix: str) -> list[dict[str, Tensor]]:
+    """The same for each item of the module list at `prefix`."""
+    return list(takewhile(bool, (section(state, f"{prefix}.{index}") for index in count())))
 
 
 def fingerprint(state: State) -> str:

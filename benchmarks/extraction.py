@@ -16,7 +16,7 @@ from pathlib import Path
 import cv2
 from commands import Cost, measure
 
-from actrec.datasets import ucf101
+from actrec.datasets.ucf101 import UCF101
 from actrec.video.reader import VideoReader
 
 CPP_TOOL_YARDSTICKS = 6.0
@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="how often to repeat it all")
     parser.add_argument("--set", nargs="+", default=[], help="further overrides")
     arguments = parser.parse_args()
-    every = sorted(clip.path for clip in ucf101.read(root=arguments.root).clips)
+    every = sorted(clip.path for clip in UCF101(root=arguments.root).read().clips)
     count = min(arguments.clips, len(every))
     videos = [every[index * len(every) // count] for index in range(count)]
     for features in arguments.features:

@@ -14,10 +14,17 @@ defaults:
 output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 cache_dir: cache
 cache_precision: uint8 # or float32, at four times the size
+cache_descriptors: true # false: encode while extracting, and store only the vectors
+boxes_dir: null # a folder of .bb files, to keep people out of the camera's motion
+train_per_class: null # a number: train on only so many videos of each class
 decoder: pyav # or decord
 workers: null # null: one for each core
 seed: 0
 device: auto # auto, cpu, cuda or cuda:N
+
+transfer:
+  model: null # an earlier run's model folder
+  reuse: null # encoder, reduction or hidden
 
 hydra:
   run:

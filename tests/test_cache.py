@@ -13,6 +13,7 @@ from actrec.cache.extraction import extract_missing
 from actrec.cache.store import Cache
 from actrec.descriptors import Descriptors
 from actrec.errors import ActrecError
+from actrec.features.base import Version
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
 from actrec.video.decoders import probe
@@ -63,7 +64,7 @@ def test_dafs_stacks_each_stride_plain_and_mirrored(store, video):
     for found, wanted in zip(joined(store.chunks(video)), joined(expected), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-6)
     assert len(entries(store)) == 4
-    assert replace(store, features=IDT()).missing_strides(video) == []
+    assert replace(store, features=IDT()).missing(video) == []
 
 
 def test_a_sample_is_distinct_rows_from_all_videos(store, video, tmp_path, monkeypatch):
@@ -79,13 +80,13 @@ def test_a_sample_is_distinct_rows_from_all_videos(store, video, tmp_path, monke
 
 def test_an_entry_follows_the_content_and_the_settings(store, video, tmp_path, monkeypatch):
     fill(store, video)
-    assert store.missing_strides(VideoFile(shutil.copy(video.path, tmp_path / "moved.avi"))) == []
+    assert store.missing(VideoFile(shutil.copy(video.path, tmp_path / "moved.avi"))) == []
     for change in ({"features": IDT(spacing=6)}, {"reader": VideoReader(rate=10)}, {"precision": "float32"}):
-        assert replace(store, **change).missing_strides(video) == [1]
+        assert replace(store, **change).missing(video) == [Version()]
     write_video(video.path, moving_patch((0, 1)))
-    assert store.missing_strides(VideoFile(video.path)) == [1]
+    assert store.missing(VideoFile(video.path)) == [Version()]
     monkeypatch.setattr(IDT, "version", IDT.version + 1)
-    assert replace(store).missing_strides(video) == [1]
+    assert replace(store).missing(video) == [Version()]
 
 
 @pytest.mark.parametrize("kept", [0, 10, -438])

@@ -13,7 +13,9 @@ from actrec.classifiers.base import TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import LinearSVM
 from actrec.classifiers.training import HybridModule
+from actrec.task import Task
 
+TASK = Task(classes=["a", "b", "c"])
 CPU = torch.device("cpu")
 reductions = pytest.mark.parametrize("reduction", ["pca", "supervised"])
 
@@ -22,7 +24,12 @@ def blobs(n, seed=0, n_held_out=9):
     """Unit vectors about three centres, with far more dimensions than rows."""
     centres, labels = torch.randn(3, 5000, generator=torch.manual_seed(99)), torch.arange(n) % 3
     vectors = centres[labels] + 3 * torch.randn(n, 5000, generator=torch.manual_seed(seed))
-    return TrainingSet(torch.nn.functional.normalize(vectors), labels, torch.arange(n_held_out))
+    folds = [np.arange(n_held_out)] if n_held_out else []
+    return TrainingSet(torch.nn.functional.normalize(vectors), labels[:, None] == torch.arange(3), TASK, folds)
+
+
+def labels_of(data):
+    return data.targets.int().argmax(1)
 
 
 def fitted(data, seed=0, device=CPU, **settings):
@@ -35,7 +42,7 @@ def test_the_svm_is_scikit_learns_on_the_vectors_themselves():
     train, test = blobs(30), blobs(12, seed=1)
     svm = LinearSVM(C=1)
     svm.fit(train, seed=0, device=CPU)
-    expected = OneVsRestClassifier(SVC(C=1, kernel="linear")).fit(train.vectors.numpy(), train.labels.numpy())
+    expected = OneVsRestClassifier(SVC(C=1, kernel="linear")).fit(train.vectors.numpy(), labels_of(train).numpy())
     np.testing.assert_allclose(svm(test.vectors), expected.decision_function(test.vectors.numpy()), atol=2e-3)
 
 
@@ -44,7 +51,7 @@ def test_the_svm_is_scikit_learns_on_the_vectors_themselves():
 def test_the_hybrid_learns_and_is_restored_whole(reduction, n_held_out):
     classifier, test = fitted(blobs(45, n_held_out=n_held_out), reduction=reduction), blobs(30, seed=1)
     scores = classifier(test.vectors).detach()
-    assert torch.equal(scores.argmax(1), test.labels)
+    assert torch.equal(scores.argmax(1), labels_of(test))
     assert scores.sum(1) == pytest.approx(1, abs=1e-5)
     restored = HybridClassifier(reduction=reduction, width=256, max_epochs=30)
     restored.restore(classifier.tensors())
@@ -54,7 +61,7 @@ def test_the_hybrid_learns_and_is_restored_whole(reduction, n_held_out):
 
 @pytest.mark.parametrize(("reduction", "depth", "linear"), [("pca", 1, 1), ("pca", 3, 3), ("supervised", 1, 2)])
 def test_depth_counts_the_reduction(reduction, depth, linear):
-    network = fitted(blobs(18), reduction=reduction, depth=depth, max_epochs=1).network
+    network = fitted(blobs(18), reduction=reduction, depth=depth, max_epochs=1).networks[0]
     assert sum(isinstance(module, torch.nn.Linear) for module in network.modules()) == linear
 
 
@@ -62,8 +69,8 @@ def test_the_refit_uses_every_video_for_the_best_number_of_epochs():
     data = blobs(45)
     classifier = fitted(data)
     curves = classifier.curves()
-    assert len(curves["val_accuracy"]) == 30
-    assert curves["val_accuracy"][len(curves["refit_loss"]) - 1] == max(curves["val_accuracy"])
+    assert len(curves["val_score"]) == 30
+    assert curves["val_score"][len(curves["refit_loss"]) - 1] == max(curves["val_score"])
     torch.testing.assert_close(classifier.pca.mean, data.vectors.mean(0))
 
 
@@ -88,13 +95,13 @@ def test_a_signal_during_training_is_never_taken_for_success(monkeypatch, number
 
 def test_mixed_precision_learns_too():
     test = blobs(30, seed=1)
-    assert torch.equal(fitted(blobs(45), precision="bf16-mixed")(test.vectors).argmax(1), test.labels)
+    assert torch.equal(fitted(blobs(45), precision="bf16-mixed")(test.vectors).argmax(1), labels_of(test))
 
 
 @given(st.integers(2, 300), st.sampled_from([2, 3, 128, 512]))
 def test_every_video_is_in_one_batch_and_none_is_alone(n, batch_size):
     data = VectorDataModule(
-        torch.zeros(n + 1, 1), torch.arange(n + 1), held_out=torch.tensor([n]), batch_size=batch_size
+        torch.zeros(n + 1, 1), torch.arange(n + 1), TASK, held_out=torch.tensor([n]), batch_size=batch_size
     )
     batches = [labels for _, labels in data.train_dataloader()]
     assert sorted(torch.cat(batches).tolist()) == list(range(n))
@@ -106,4 +113,4 @@ def test_every_video_is_in_one_batch_and_none_is_alone(n, batch_size):
 def test_training_on_cuda(classifier):
     classifier.fit(blobs(45), seed=0, device=torch.device("cuda"))
     test = blobs(30, seed=1)
-    assert torch.equal(classifier(test.vectors.cuda()).argmax(1).cpu(), test.labels)
+    assert torch.equal(classifier(test.vectors.cuda()).argmax(1).cpu(), labels_of(test))

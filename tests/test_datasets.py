@@ -6,10 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.datasets import demo, figures, folder, jhmdb, ucf101
+from actrec.datasets import figures
 from actrec.datasets.base import Clip
+from actrec.datasets.demo import Demo
+from actrec.datasets.folder import Folder
 from actrec.datasets.folds import held_out_folds
+from actrec.datasets.hmdb import JHMDB
 from actrec.datasets.sources import source_of
+from actrec.datasets.ucf101 import UCF101
 from actrec.errors import ActrecError
 
 TRAIN = ["Run/v_Run_g08_c01.avi 7", "Run/v_Run_g08_c02.avi 7", "Sit/v_Sit_g09_c01.avi 70"]
@@ -33,9 +37,9 @@ def ucf(tmp_path):
 
 
 def test_ucf_labels_and_groups(ucf):
-    [split] = ucf101.read(root=ucf).splits
+    [split] = UCF101(root=ucf).read().splits
     expected = [("Run", "v_Run_g08"), ("Run", "v_Run_g08"), ("Sit", "v_Sit_g09")]
-    assert [(clip.label, clip.group) for clip in split.train] == expected
+    assert [(clip.stratum, clip.group) for clip in split.train] == expected
     assert [clip.path for clip in split.test] == [ucf / "UCF-101" / TEST[0]]
 
 
@@ -43,44 +47,33 @@ def test_ucf_labels_and_groups(ucf):
     "text", ["\ufeff" + " \r\n\r\n".join(TRAIN), "\n".join(TRAIN).replace(" ", "\t").replace("/", "\\")]
 )
 def test_a_list_saved_another_way_reads_the_same(ucf, text):
-    clean = ucf101.read(root=ucf)
+    clean = UCF101(root=ucf).read()
     (ucf / "ucfTrainTestlist/trainlist01.txt").write_bytes(text.encode())
-    assert ucf101.read(root=ucf) == clean
+    assert UCF101(root=ucf).read() == clean
 
 
 def test_faults_in_a_published_layout_are_named(ucf):
     for wrong in (ucf.parent, ucf / "UCF-101"):
         with pytest.raises(ActrecError, match=rf"(?s)Did you mean dataset.root={ucf} .*ucfTrainTestlist/.*https://"):
-            ucf101.read(root=wrong)
+            UCF101(root=wrong).read()
     with pytest.raises(ActrecError, match="not a folder"):
-        ucf101.read(root=ucf / "no" / "where")
+        UCF101(root=ucf / "no" / "where").read()
     with pytest.raises(ActrecError, match=r"trainlist02\.txt is missing"):
-        ucf101.read(root=ucf, split="all")
+        UCF101(root=ucf, split="all").read()
     with pytest.raises(ActrecError, match="has 3"):
-        ucf101.read(root=ucf, split=4)
+        UCF101(root=ucf, split=4).read()
     shutil.rmtree(ucf / "UCF-101" / "Run")
     with pytest.raises(ActrecError, match=r"(?s)3 of the 4 listed videos are missing.*v_Run_g08_c01.*https://"):
-        ucf101.read(root=ucf)
+        UCF101(root=ucf).read()
     (ucf / "ucfTrainTestlist/testlist01.txt").write_text("\nMy test videos")
     with pytest.raises(ActrecError, match=r"testlist01\.txt, line 2"):
-        ucf101.read(root=ucf)
-
-
-def test_the_official_lists(real_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Path, "is_file", lambda _: True)
-    touch(tmp_path, "UCF-101/x", "ReCompress_Videos/x")
-    (tmp_path / "ucfTrainTestlist").symlink_to(real_data / "lists/ucfTrainTestlist")
-    (tmp_path / "splits").symlink_to(real_data / "lists/jhmdb_splits")
-    for read, expected in {ucf101.read: (101, 13_320, 9537, 3783), jhmdb.read: (21, 928, 660, 268)}.items():
-        dataset = read(root=tmp_path, split="all")
-        first = dataset.splits[0]
-        assert (len(dataset.classes), len(dataset.clips), len(first.train), len(first.test)) == expected
+        UCF101(root=ucf).read()
 
 
 def test_jhmdb_sides(tmp_path):
     touch(tmp_path, "ReCompress_Videos/run/-a (b)_run_f_0.avi", "ReCompress_Videos/run/c_run_f_1.avi", "splits/x")
     (tmp_path / "splits/run_test_split1.txt").write_text("-a (b)_run_f_0.avi 1 \nc_run_f_1.avi 2 \nunused.avi 0 \n")
-    [split] = jhmdb.read(root=tmp_path).splits
+    [split] = JHMDB(root=tmp_path).read().splits
     assert ([clip.group for clip in split.train], [clip.group for clip in split.test]) == (["-a (b)"], ["c"])
 
 
@@ -95,8 +88,8 @@ def test_sources(name, label, source):
 def test_a_folder_gives_its_videos_and_nothing_else(tmp_path):
     videos = ["a, [b]/1.MP4", "a, [b]/deep/2.webm", "走/1.mov", "走/2.mpg"]
     touch(tmp_path, *videos, "走/._1.mov", "走/notes.txt", ".DS_Store", "__MACOSX/走/1.mov", "empty/notes.txt")
-    dataset = folder.read(root=tmp_path, split="all")
-    assert dataset.classes == ["a, [b]", "走"]
+    dataset = Folder(root=tmp_path, split="all").read()
+    assert dataset.task.classes == ["a, [b]", "走"]
     assert dataset.own_split
     assert sorted(clip.path for split in dataset.splits for clip in split.test) == [tmp_path / name for name in videos]
 
@@ -104,7 +97,7 @@ def test_a_folder_gives_its_videos_and_nothing_else(tmp_path):
 def test_a_folders_split_keeps_people_and_copies_together(tmp_path):
     touch(tmp_path, *(f"{label}/{person}_{label}.avi" for label in ("run", "sit") for person in "abcdefg"))
     shutil.copy(tmp_path / "run/a_run.avi", tmp_path / "run/copy.avi")
-    for split in folder.read(root=tmp_path, split="all").splits:
+    for split in Folder(root=tmp_path, split="all").read().splits:
         assert not {clip.path.name[0] for clip in split.train if "_" in clip.path.name} & {
             clip.path.name[0] for clip in split.test if "_" in clip.path.name
         }
@@ -114,15 +107,15 @@ def test_a_folders_split_keeps_people_and_copies_together(tmp_path):
 def test_subfolders_are_groups_even_if_one_class_has_a_single_source(tmp_path):
     touch(tmp_path, *(f"{label}/{person}/{n}.avi" for label in ("run", "sit") for person in "abcde" for n in "12"))
     touch(tmp_path, "jump/z_jump_1.avi", "jump/z_jump_2.avi")
-    for split in folder.read(root=tmp_path, split="all").splits:
+    for split in Folder(root=tmp_path, split="all").read().splits:
         assert {clip.group for clip in split.train} & {clip.group for clip in split.test} <= {"z"}
         assert len({clip.path.parent.name for clip in split.test} - {"jump"}) == 1
 
 
 def test_a_given_split_may_repeat_file_names(tmp_path):
     touch(tmp_path, "Training/a/1.avi", "Training/b/1.avi", "testing/a/1.avi")
-    [split] = folder.read(root=tmp_path).splits
-    assert [clip.label for clip in (*split.train, *split.test)] == ["a", "b", "a"]
+    [split] = Folder(root=tmp_path).read().splits
+    assert [clip.stratum for clip in (*split.train, *split.test)] == ["a", "b", "a"]
     assert split.test[0].group not in {clip.group for clip in split.train}
 
 
@@ -137,20 +130,20 @@ def test_a_given_split_may_repeat_file_names(tmp_path):
 )
 def test_folders_that_cannot_be_used(tmp_path, names, message):
     with pytest.raises(ActrecError, match=message):
-        folder.read(root=touch(tmp_path, *names))
+        Folder(root=touch(tmp_path, *names)).read()
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 9)), min_size=1, max_size=40), st.integers(0, 9))
 def test_folds_never_part_a_group_or_take_a_whole_class(rows, seed):
-    clips = [Clip(Path(f"absent/{index}"), label, str(group)) for index, (label, group) in enumerate(rows)]
+    clips = [Clip(Path(f"absent/{index}"), (label,), str(group)) for index, (label, group) in enumerate(rows)]
     for index, clip in enumerate(clips):
-        vars(clip)["digest"] = str(index)
+        vars(clip)["content"] = str(index)
     folds = held_out_folds(clips, seed=seed)
     assert sum(map(len, folds)) == len({index for fold in folds for index in fold})
     for fold in folds:
         rest = [clip for index, clip in enumerate(clips) if index not in fold]
         assert not {clips[index].group for index in fold} & {clip.group for clip in rest}
-        assert {clip.label for clip in rest} == {clip.label for clip in clips}
+        assert {clip.stratum for clip in rest} == {clip.stratum for clip in clips}
 
 
 def test_the_demos_steps_are_mirror_images():
@@ -161,5 +154,5 @@ def test_the_demos_steps_are_mirror_images():
 
 def test_the_demo_writes_nothing_among_other_videos(tmp_path):
     with pytest.raises(ActrecError, match="dataset=folder"):
-        demo.read(root=touch(tmp_path, "cat/1.mp4"))
+        Demo(root=touch(tmp_path, "cat/1.mp4")).read()
     assert [path.name for path in tmp_path.iterdir()] == ["cat"]

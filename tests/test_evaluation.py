@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,19 +10,23 @@ from sklearn import metrics
 from actrec.evaluation.outputs import report_html
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.evaluation.tracking import WandbTracker
+from actrec.task import Task
 
 
 def result_of(pairs, curves=None):
-    outcomes = [Outcome(Path(str(index)), *pair) for index, pair in enumerate(pairs)]
+    outcomes = [
+        Outcome(str(index), [label], *([[guess], [float(name == guess) for name in "abc"]] if guess else []))
+        for index, (label, guess) in enumerate(pairs)
+    ]
     splits = [SplitResult(1, 9, outcomes, curves or {})]
-    return Result(dataset="set", classes=["a", "b", "c"], splits=splits, skipped={}, motionless=[], notes=[])
+    return Result(dataset="set", task=Task(classes=["a", "b", "c"]), splits=splits, skipped={}, motionless=[], notes=[])
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from(["a", "b", "c", None])), min_size=1))
 def test_figures_are_scikit_learns(pairs):
     result, truth, predicted = result_of(pairs), [pair[0] for pair in pairs], [pair[1] or "?" for pair in pairs]
     assert result.score == pytest.approx(100 * metrics.accuracy_score(truth, predicted))
-    np.testing.assert_array_equal(result.confusion(), metrics.confusion_matrix(truth, predicted, labels=[*"abc?"])[:3])
+    np.testing.assert_array_equal(result.confusion, metrics.confusion_matrix(truth, predicted, labels=[*"abc?"])[:3])
     expected = metrics.precision_recall_fscore_support(truth, predicted, labels=[*"abc"], zero_division=np.nan)
     found = np.array([(row.precision, row.recall) for row in result.per_class()], float)
     np.testing.assert_allclose(found.T / 100, expected[:2])

@@ -8,6 +8,7 @@ from sklearn.metrics.pairwise import paired_cosine_distances
 
 from actrec.descriptors import columns
 from actrec.features.idt import IDT, camera, corners, histograms
+from actrec.features.idt.extractor import WITHOUT_SHORTCUTS
 from actrec.features.idt.layout import Layout, histogram_order
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, PATH_LENGTH, SCALE
 from actrec.simd import planes
@@ -16,7 +17,7 @@ from tests import slow
 from tests.test_flow import in_planes, seeds, shapes
 from tests.videos import moving_patch, texture
 
-REFERENCE = IDT(homography="reference", compensation="warp", rough_levels=0)
+REFERENCE = IDT(**WITHOUT_SHORTCUTS)
 both = pytest.mark.parametrize("idt", [IDT(), REFERENCE], ids=["tuned", "reference"])
 
 

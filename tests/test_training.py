@@ -25,7 +25,7 @@ def test_a_preset_tells_directions_apart_and_its_moved_model_repeats_the_scores(
     shutil.rmtree(tmp_path / "cache")
     model = Recognizer.load(shutil.move(tmp_path / "run" / "model", tmp_path / "elsewhere"))
     for row in rows:
-        label, scores = model.predict(row["path"])
+        [label], scores = model.predict(row["path"])
         assert label == row["predicted"] == row["label"]
         assert scores == pytest.approx({name: float(row[name]) for name in scores}, abs=1e-5)
 
@@ -45,7 +45,7 @@ def test_the_rule_for_mirroring(flipped, stacked, mirror):
     def right(*rows):
         return np.array([[mark == "1" for mark in row.replace(" ", "")] for row in rows])
 
-    fitter = Mock(classes=["a", "b"], labels=np.repeat([0, 1], 4))
+    fitter = Mock(task=Mock(classes=["a", "b"]), targets=np.eye(2, dtype=bool).repeat(4, axis=0))
     fitter.cross_validate.side_effect = [right("1100 1100", flipped), right(stacked)]
     store = DescriptorStore(None, DAFS(extractor=IDT()), None)
     assert settle_mirroring(store, None, fitter, published=False)[0].features.mirror is mirror
@@ -96,7 +96,7 @@ def test_unreadable_and_still_videos_are_counted(tiny_set, tmp_path, capsys):
     assert "no trajectories: 2" in printed
     assert "count as wrong: 1" in printed
     model = Recognizer.load(tmp_path / "run/model")
-    assert model.predict(still) == (None, {})
+    assert model.predict(still) == ((), {})
     with pytest.raises(VideoError, match=r"text\.mp4: not a video"):
         model.predict(tiny_set / "test/left/text.mp4")
 
@@ -155,4 +155,4 @@ def test_the_main_job_on_real_ucf101_files(real_data, tmp_path):
     assert len(model.features.views) == 8
     _, scores = model.predict(rows[1]["path"])
     assert scores == pytest.approx({name: float(rows[1][name]) for name in scores}, abs=1e-4)
-    assert model.classifier.network.hidden[0][0].in_features == 116_736
+    assert model.classifier.networks[0].hidden[0][0].in_features == 116_736

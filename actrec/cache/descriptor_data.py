@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 from pytorch_lightning import LightningDataModule
@@ -11,7 +12,7 @@ from tqdm import tqdm
 
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_fit, cached_tensors
-from actrec.cache.store import make_key
+from actrec.cache.store import Cache, make_key
 from actrec.descriptors import Descriptors
 from actrec.encoders.base import Encoder
 from actrec.stage import fingerprint
@@ -44,7 +45,7 @@ def fit_encoder(
     def fit(stage: Encoder) -> None:
         stage.fit(next(data.train_dataloader()), store.features.base.channels, seed=seed, device=device)
 
-    return cached_fit(store.cache, encoder, [store.key, [video.digest for video in videos], seed], fit, device)
+    return cached_fit(store.cache, encoder, [store.sample_key, [video.digest for video in videos], seed], fit, device)
 
 
 def vectors_key(encoder: Encoder, store: DescriptorStore) -> str:
@@ -52,8 +53,17 @@ def vectors_key(encoder: Encoder, store: DescriptorStore) -> str:
     return make_key(store.key, encoder, encoder.version, fingerprint(encoder.tensors()))
 
 
+def vector_paths(encoder: Encoder, store: DescriptorStore, videos: Iterable[VideoFile]) -> list[Path]:
+    key = vectors_key(encoder, store)
+    return [store.cache.path("vectors", make_key(key, video.digest)) for video in videos]
+
+
+def cached_vector(cache: Cache, path: Path, encoder: Encoder, chunks: Iterable[Descriptors]) -> Tensor:
+    return cached_tensors(cache, path, lambda: {"vector": encoder(chunks).cpu()})["vector"]
+
+
 @contextmanager
-def _single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
     """A video to a thread is faster than torch's threads on each chunk, and its sums do not depend on `workers`."""
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
@@ -66,15 +76,14 @@ def _single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
 
 def encode(encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, workers: int) -> Tensor:
     """The videos' vectors (n, d), on the CPU. Each is cached as it is made."""
-    key = vectors_key(encoder, store)
     vectors = torch.empty(len(videos), len(encoder([])))
-    paths = [store.cache.path("vectors", make_key(key, video.digest)) for video in videos]
+    paths = vector_paths(encoder, store, videos)
     store.cache.require_space(4 * vectors.shape[1] * sum(not path.exists() for path in paths), "The videos' vectors")
 
     def fill(row: int, chunks: Iterable[Descriptors]) -> None:
-        vectors[row] = cached_tensors(store.cache, paths[row], lambda: {"vector": encoder(chunks).cpu()})["vector"]
+        vectors[row] = cached_vector(store.cache, paths[row], encoder, chunks)
 
-    with _single_threaded_pool(workers) as pool:
+    with single_threaded_pool(workers) as pool:
         filled = pool.map(fill, range(len(videos)), DescriptorDataModule(store, videos).predict_dataloader())
         list(tqdm(filled, total=len(videos), desc="Encoding", unit="video", delay=1, smoothing=0.02))
     return vectors

@@ -1,7 +1,7 @@
-"""Videos' descriptors in the cache: an entry for each frame stride, with mirrored views derived on reading."""
+"""Videos' descriptors in the cache: an entry for each version, with mirrored views derived on reading."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from actrec.cache.descriptor_file import Extent, Precision, RowFormat, read_exte
 from actrec.cache.store import Cache, make_key
 from actrec.descriptors import Descriptors
 from actrec.errors import ActrecError, VideoError
-from actrec.features.base import Features, View
+from actrec.features.base import Features, Version, View
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 
@@ -19,12 +19,23 @@ CHUNK_ROWS = 2048
 SAMPLING_SPAN_ROWS = 2**17
 
 
+def _thinned(chunks: Iterator[Descriptors], step: int) -> Iterator[Descriptors]:
+    seen = 0
+    for values, positions in chunks:
+        kept = slice(-seen % step, None, step)
+        yield Descriptors(values[kept], positions[kept])
+        seen += len(values)
+
+
 @dataclass(frozen=True)
 class DescriptorStore:
+    """With `thinning`, it keeps only one row in so many, which is enough to draw a sample from."""
+
     cache: Cache
     features: Features
     reader: VideoReader
     precision: Precision = "uint8"
+    thinning: int = 1
 
     @cached_property
     def form(self) -> RowFormat:
@@ -32,39 +43,49 @@ class DescriptorStore:
 
     @cached_property
     def _extractor_key(self) -> str:
-        return make_key(self.features.base, self.features.base.version, self.reader, self.precision)
+        return make_key(self.features.base, self.features.base.version, self.reader, self.precision, self.thinning)
 
     @cached_property
     def key(self) -> str:
         """Stands for all that decides a video's stacked descriptors, apart from the video."""
-        return make_key(self._extractor_key, self.features.views)
+        return make_key(self._extractor_key, [(view.version.key, view.mirrored) for view in self.features.views])
 
-    def _path(self, video: VideoFile, stride: int) -> Path:
-        return self.cache.path("descriptors", make_key(self._extractor_key, video.digest, stride))
+    @property
+    def sample_key(self) -> str:
+        """The same for `sample`."""
+        return self.key
 
-    def missing_strides(self, video: VideoFile) -> list[int]:
-        strides = sorted({view.stride for view in self.features.views})
-        return [stride for stride in strides if read_extent(self._path(video, stride), self.form) is None]
+    def path(self, video: VideoFile, version: Version) -> Path:
+        return self.cache.path("descriptors", make_key(self._extractor_key, video.digest, version.key))
 
-    def extract(self, video: VideoFile, stride: int, on_frame: Callable[[], None] = lambda: None) -> None:
+    def missing(self, video: VideoFile) -> list[Version]:
+        return [each for each in self.features.versions if read_extent(self.path(video, each), self.form) is None]
+
+    def extract(self, video: VideoFile, version: Version, on_frame: Callable[[], None] = lambda: None) -> None:
         n_frames = 0
 
         def frames() -> Iterator[np.ndarray]:
             nonlocal n_frames
-            for frame in self.reader.frames(video.path, stride):
+            decoded = self.reader.frames(video, version.stride)
+            for frame in version.transform(decoded) if version.transform else decoded:
                 n_frames += 1
                 on_frame()
                 yield frame
 
-        with self.cache.writing(self._path(video, stride)) as partial:
-            n_rows = write_rows(partial, self.form, self.features.base.extract(frames()))
-            if VideoFile(video.path).digest != video.digest:
+        chunks = self.features.base.describe(video, frames())
+        with self.cache.writing(self.path(video, version)) as partial:
+            n_rows = write_rows(partial, self.form, chunks if self.thinning == 1 else _thinned(chunks, self.thinning))
+            if replace(video).digest != video.digest:
                 raise VideoError("the file changed during the run")
-            seal(partial, Extent(n_rows, n_frames))
+            seal(partial, Extent(n_rows, max(n_frames, 1)))
+
+    def complete(self, video: VideoFile, on_frame: Callable[[], None] = lambda: None) -> None:
+        for version in self.missing(video):
+            self.extract(video, version, on_frame)
 
     def _entries(self, video: VideoFile) -> Iterator[tuple[View, Path, Extent]]:
         for view in self.features.views:
-            path = self._path(video, view.stride)
+            path = self.path(video, view.version)
             if (extent := read_extent(path, self.form)) is None:
                 raise ActrecError(
                     f"The descriptors of {video.path} are not in {self.cache.root}. Run the command again."

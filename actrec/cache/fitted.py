@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -30,12 +30,18 @@ def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
     path.chmod(mode)  # safetensors makes the file private, which would defeat a shared cache
 
 
+def is_whole(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt"):
+            return True
+    except (FileNotFoundError, SafetensorError):
+        return False
+
+
 def cached_tensors(cache: Cache, path: Path, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
     """The entry at `path`, computed and stored first if it is missing or cut short."""
-    try:
+    if is_whole(path):
         return load_file(path)
-    except (FileNotFoundError, SafetensorError):
-        pass
     tensors = compute()
     with cache.writing(path) as partial:
         write_tensors(tensors, partial)

@@ -4,9 +4,11 @@ import hashlib
 import json
 import shutil
 import time
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from actrec.atomic import atomic_path
 from actrec.errors import ActrecError
@@ -41,15 +43,22 @@ class Cache:
     def writing(self, path: Path) -> AbstractContextManager[Path]:
         return atomic_path(path, scratch=self._scratch)
 
-    def require_space(self, size: int, what: str) -> None:
+    @contextmanager
+    def temporary(self) -> Iterator["Cache"]:
+        """An empty cache on the same disk, which lasts for the block."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            yield Cache(Path(folder))
+
+    def require_space(self, size: int, what: str, remedy: str = "") -> None:
         """Clear what killed runs left half written, then refuse work whose `size` in bytes will not fit."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         for partial in self._scratch.iterdir():
             with suppress(FileNotFoundError):  # another process got there first
                 if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
-                    partial.unlink()
+                    (shutil.rmtree if partial.is_dir() else Path.unlink)(partial)
         if size > (free := shutil.disk_usage(self.root).free):
             raise ActrecError(
                 f"{what} will take about {readable_size(size)}, but {self.root} has {readable_size(free)} free. "
-                "Free some space, or set cache_dir to a larger disk."
+                f"Free some space, or set cache_dir to a larger disk.{remedy}"
             )

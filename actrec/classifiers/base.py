@@ -1,26 +1,37 @@
 """What the rest of the pipeline asks of a classifier."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from actrec.stage import Stage
+from actrec.stage import Stage, State
+from actrec.task import Task
 
 
 class TrainingSet(NamedTuple):
-    """`vectors` (n, d) and `labels` (n,), which cover 0 to c - 1, on the CPU.
+    """`vectors` (n, d) and bool `targets` (n, c), on the CPU.
 
-    `held_out` indexes the rows on which a classifier may make its choices before it refits on all. It may be empty.
+    Each of the `folds`, if there are any, indexes rows on which a classifier may make its choices before it refits on
+    all. `inherited` holds the tensors of another classifier to start from.
     """
 
     vectors: Tensor
-    labels: Tensor
-    held_out: Tensor
+    targets: Tensor
+    task: Task
+    folds: Sequence[np.ndarray] = ()
+    inherited: State = MappingProxyType({})
 
 
 class Classifier(Stage):
+    """In a multi-label task, a score above `threshold` says that the class is present."""
+
+    threshold: ClassVar[float]
+
     @abstractmethod
     def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None: ...
 

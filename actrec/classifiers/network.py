@@ -18,3 +18,14 @@ class Network(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output(self.hidden(x))
+
+
+def probabilities(logits: Tensor, *, multi_label: bool) -> Tensor:
+    return logits.sigmoid() if multi_label else logits.softmax(-1)
+
+
+def cross_entropy(logits: Tensor, targets: Tensor, *, multi_label: bool) -> Tensor:
+    """The paper's equations 1 and 2, averaged over the videos. Both arguments are (n, c)."""
+    if multi_label:
+        return nn.functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum") / len(logits)
+    return nn.functional.cross_entropy(logits, targets.float())

@@ -15,35 +15,42 @@ from torch.optim.swa_utils import update_bn
 from tqdm import tqdm
 
 from actrec.cache.vector_data import VectorDataModule
+from actrec.classifiers.network import cross_entropy, probabilities
 
 # Lightning announces its hardware and tips at every fit, and a run fits many times.
 logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
 
 
 class HybridModule(LightningModule):
-    """Cross-entropy and Adam. `curves` gets each epoch's `train_loss`, `val_loss` and `val_accuracy`."""
+    """Cross-entropy and Adam. `curves` gets each epoch's `train_loss`, `val_loss` and `val_score`."""
 
     def __init__(
-        self, network: nn.Module, data: VectorDataModule, *, learning_rate: float, on_epoch: Callable[[], object]
+        self, network: nn.Module, data: VectorDataModule, *, rate: float, on_epoch: Callable[[], object]
     ) -> None:
         super().__init__()
-        self.network, self.data, self.learning_rate, self.on_epoch = network, data, learning_rate, on_epoch
+        self.network, self.data, self.task, self.rate, self.on_epoch = network, data, data.task, rate, on_epoch
+        self._validated: list[tuple[Tensor, Tensor]] = []
         self.curves: dict[str, list[float]] = defaultdict(list)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
+        return torch.optim.Adam(self.parameters(), lr=self.rate, fused=True)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        vectors, labels = batch
-        loss = nn.functional.cross_entropy(self.network(vectors), labels)
-        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(labels))
+        vectors, targets = batch
+        loss = cross_entropy(self.network(vectors), targets, multi_label=self.task.multi_label)
+        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(targets))
         return loss
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        vectors, labels = batch
-        logits = self.network(vectors)
-        self.log("val_loss", nn.functional.cross_entropy(logits, labels), batch_size=len(labels))
-        self.log("val_accuracy", 100 * (logits.argmax(1) == labels).float().mean(), batch_size=len(labels))
+        vectors, targets = batch
+        self._validated.append((self.network(vectors).float(), targets))
+
+    def on_validation_epoch_end(self) -> None:
+        logits, targets = (torch.cat(parts).cpu() for parts in zip(*self._validated, strict=True))
+        self._validated.clear()
+        scores = probabilities(logits, multi_label=self.task.multi_label)
+        self.log("val_loss", cross_entropy(logits, targets, multi_label=self.task.multi_label))
+        self.log("val_score", self.task.score(targets.numpy(), scores.numpy()))
 
     def _settle_batch_norm(self) -> None:
         """Measure the statistics afresh. With a few steps an epoch, running averages lag far behind the weights."""
@@ -66,11 +73,11 @@ def train(
     data: VectorDataModule,
     *,
     epochs: int,
-    learning_rate: float,
+    rate: float,
     device: torch.device,
     precision: Literal["32-true", "bf16-mixed"],
 ) -> dict[str, list[float]]:
-    """Train `network` in place, and return its curves."""
+    """Train `network` in place at the learning `rate`, and return its curves."""
     trainer = Trainer(
         max_epochs=epochs,
         accelerator=device.type,
@@ -84,9 +91,9 @@ def train(
         enable_model_summary=False,
         precision=precision,
     )
-    task = "Choosing the epoch" if len(data.held_out) else "Training"
-    with tqdm(total=epochs, desc=task, unit="epoch") as bar, warnings.catch_warnings():
-        module = HybridModule(network, data, learning_rate=learning_rate, on_epoch=bar.update)
+    title = "Choosing the epoch" if len(data.held_out) else "Training"
+    with tqdm(total=epochs, desc=title, unit="epoch") as bar, warnings.catch_warnings():
+        module = HybridModule(network, data, rate=rate, on_epoch=bar.update)
         warnings.filterwarnings("ignore", message=".*LeafSpec")  # between Lightning and torch; users can do nothing
         try:
             trainer.fit(module, datamodule=data)

@@ -1,10 +1,10 @@
 """From a composed Hydra config to checked objects."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -15,12 +15,16 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from actrec.cache.descriptor_file import Precision
 from actrec.cache.store import Cache
 from actrec.corpus import Corpus
+from actrec.datasets.base import Source
+from actrec.datasets.variations import with_boxes, with_few_training_videos
 from actrec.errors import ActrecError
 from actrec.features.base import Features
 from actrec.video.reader import Decoder, VideoReader
 
-GROUPS = ("dataset", "features", "encoder", "classifier", "trainer", "logger")
+GROUPS = ("dataset", "features", "encoder", "classifier", "trainer", "logger", "transfer")
 TRAINER_KEYS = ("max_epochs", "precision")
+
+T = TypeVar("T")
 
 
 class RunSettings(BaseModel, extra="forbid"):
@@ -29,6 +33,9 @@ class RunSettings(BaseModel, extra="forbid"):
     output_dir: Path
     cache_dir: Path
     cache_precision: Precision
+    cache_descriptors: bool
+    boxes_dir: Path | None
+    train_per_class: PositiveInt | None
     decoder: Decoder
     workers: PositiveInt | None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
@@ -81,14 +88,25 @@ class Builder:
         with self._collecting(f"{group}."):
             return instantiate(self._config[group], _convert_="all")
 
+    def make(self, group: str, kind: Callable[..., T], **arguments: object) -> T | None:
+        """For a group whose object needs more than its settings."""
+        with self._collecting(f"{group}."):
+            return kind(**self.settings[group], **arguments)
+        return None
+
     def check(self) -> None:
         if self._faults:
             raise ActrecError("Invalid settings:\n" + "\n".join(f"  {fault}" for fault in self._faults))
 
-    def corpus(self, features: Features) -> Corpus:
+    def corpus(self, source: Source, features: Features, kind: type[Corpus] = Corpus) -> Corpus:
         """Build this last: reading a data set is the first real work."""
         self.check()
-        dataset = self.build("dataset")
-        self.check()
+        dataset = source.read(features.base.suffixes)
+        if self.run.train_per_class:
+            dataset = with_few_training_videos(dataset, self.run.train_per_class, seed=self.run.seed)
+        if self.run.boxes_dir:
+            if not features.base.reads_video:
+                raise ActrecError("boxes_dir acts on extraction from videos, and these features come from files.")
+            dataset = with_boxes(dataset, self.run.boxes_dir.expanduser())
         cache = Cache(self.run.cache_dir.expanduser())
-        return Corpus(dataset, features, cache=cache, reader=self._reader, precision=self.run.cache_precision)
+        return kind(dataset, features, cache=cache, reader=self._reader, precision=self.run.cache_precision)

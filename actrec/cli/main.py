@@ -12,8 +12,9 @@ from omegaconf import DictConfig
 
 from actrec.errors import ActrecError
 
-COMMANDS = {"train": "train and score a recogniser", "extract": "fill the descriptor cache"}
-_PATH_KEYS = ("dataset.root", "output_dir", "cache_dir")
+CONFIGURED = {"train": "train and score a recogniser", "extract": "fill the descriptor cache"}
+PLAIN = {"compare": "gather runs into one table", "export": "write trajectories as the 2013 C++ tool does"}
+_PATH_KEYS = ("dataset.root", "output_dir", "cache_dir", "boxes_dir", "transfer.model")
 
 # A wheel holds conf/ inside the package; a checkout has it beside the package.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -26,13 +27,21 @@ def quote_paths(arguments: list[str]) -> list[str]:
     quoted = []
     for argument in arguments:
         key, _, value = argument.partition("=")
-        plain = key in _PATH_KEYS and not value.startswith(("'", '"')) and not (multirun and "," in value)
+        for_hydra = value == "null" or value.startswith(("'", '"')) or (multirun and "," in value)
+        plain = key in _PATH_KEYS and not for_hydra
         quoted.append(f"{key}={QuotedString(value, Quote.single).with_quotes()}" if plain else argument)
     return quoted
 
 
+def _execute(command: str, argument: object) -> None:
+    try:
+        import_module(f"actrec.cli.{command}").run(argument)
+    except (ActrecError, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
 def run(command: str) -> None:
-    """Run one of `COMMANDS` with the overrides on the command line."""
+    """Run a command on the arguments of the command line: Hydra's overrides, if it is one of `CONFIGURED`."""
     log = logging.getLogger("actrec")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
@@ -40,23 +49,25 @@ def run(command: str) -> None:
 
     @hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")
     def task(config: DictConfig) -> None:
-        try:
-            import_module(f"actrec.cli.{command}").run(config)
-        except (ActrecError, OSError) as error:
-            sys.exit(f"Error: {error}")
+        _execute(command, config)
 
-    sys.argv[1:] = quote_paths(sys.argv[1:])
     try:
-        task()
+        if command in PLAIN:
+            _execute(command, sys.argv[1:])
+        else:
+            sys.argv[1:] = quote_paths(sys.argv[1:])
+            task()
     except KeyboardInterrupt:
-        print("\nInterrupted. Finished work is cached, and the same command resumes it.", file=sys.stderr)
+        advice = "" if command in PLAIN else " Finished work is cached, and the same command resumes it."
+        print(f"\nInterrupted.{advice}", file=sys.stderr)
         sys.exit(130)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="actrec", description="Action recognition from little data.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, purpose in COMMANDS.items():
+    for name, purpose in (CONFIGURED | PLAIN).items():
         commands.add_parser(name, help=purpose, add_help=False)
-    arguments, sys.argv[1:] = parser.parse_known_args()
-    run(arguments.command)
+    command = parser.parse_args(sys.argv[1:2]).command
+    del sys.argv[1]
+    run(command)

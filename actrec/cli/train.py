@@ -8,9 +8,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from actrec.cli.config import Builder
+from actrec.corpus import Corpus
 from actrec.errors import ActrecError
 from actrec.evaluation.outputs import summary, write_outputs
 from actrec.experiment import Experiment
+from actrec.transfer import Transfer
+from actrec.transient import TransientCorpus
 
 
 def _device(name: str) -> torch.device:
@@ -24,13 +27,17 @@ def _device(name: str) -> torch.device:
 
 def run(config: DictConfig) -> None:
     builder = Builder(config)
-    features, encoder, classifier, tracker = map(builder.build, ("features", "encoder", "classifier", "logger"))
+    groups = ("dataset", "features", "encoder", "classifier", "logger")
+    source, features, encoder, classifier, tracker = map(builder.build, groups)
     builder.check()
+    wanted = any(value is not None for value in builder.settings["transfer"].values())
+    transfer = builder.make("transfer", Transfer, features=features) if wanted else None
     device = _device(builder.run.device)
     experiment = Experiment(
-        corpus=builder.corpus(features),
+        corpus=builder.corpus(source, features, Corpus if builder.run.cache_descriptors else TransientCorpus),
         encoder=encoder,
         classifier=classifier,
+        transfer=transfer,
         workers=builder.run.n_workers,
         seed=builder.run.seed,
         device=device,
@@ -41,6 +48,6 @@ def run(config: DictConfig) -> None:
     with tracker.run(folder, builder.settings) as log_result:
         result, recognizer = experiment.run()
         recognizer.save(folder / "model")
-        write_outputs(result, folder, builder.settings)
+        write_outputs(result, folder, builder.settings, list(hydra.overrides.task))
         log_result(result)
     print(f"\n{summary(result)}\nReport: {folder / 'report.html'}\nModel:  {folder / 'model'}")

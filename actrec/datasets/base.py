@@ -1,23 +1,32 @@
 """What every data set becomes: clips with labels and groups, in numbered splits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
+from pydantic.dataclasses import dataclass
 
 from actrec.errors import ActrecError
-from actrec.video.file import VideoFile
+from actrec.settings import STRICT
+from actrec.task import Metric, Task
+from actrec.video.file import VIDEO_SUFFIXES, VideoFile
 
-SplitChoice = Annotated[int, Field(gt=0, strict=True)] | Literal["all"]
 
-
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Clip(VideoFile):
     """A labelled video. Clips of one `group` share a source or a person, so no split that we make parts them."""
 
-    label: str
+    labels: tuple[str, ...]
     group: str
+
+    @property
+    def stratum(self) -> str:
+        """What folds and samples are balanced by: the class, or the combination of classes."""
+        return ";".join(self.labels)
 
 
 class Split(NamedTuple):
@@ -26,7 +35,7 @@ class Split(NamedTuple):
     test: Sequence[Clip]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset:
     """`published` sets keep their own size and rate, and are mirrored, as in the papers.
 
@@ -37,6 +46,9 @@ class Dataset:
     splits: Sequence[Split]
     published: bool = False
     own_split: bool = False
+    metric: Metric = "accuracy"
+    multi_label: bool = False
+    background: str | None = None
 
     def __post_init__(self) -> None:
         for split in self.splits:
@@ -44,7 +56,7 @@ class Dataset:
                 empty = "test" if split.train else "training"
                 raise ActrecError(f"Split {split.number} of {self.name} has no {empty} videos.")
 
-    @property
+    @cached_property
     def clips(self) -> list[Clip]:
         return list(dict.fromkeys(clip for split in self.splits for clip in (*split.train, *split.test)))
 
@@ -53,16 +65,34 @@ class Dataset:
         """The clips of each model that a run fits."""
         return [*(split.train for split in self.splits), *([self.clips] if self.own_split else [])]
 
-    @property
-    def classes(self) -> list[str]:
-        return sorted({clip.label for clip in self.clips})
+    @cached_property
+    def task(self) -> Task:
+        classes = sorted({label for clip in self.clips for label in clip.labels})
+        return Task(classes=classes, metric=self.metric, multi_label=self.multi_label, background=self.background)
+
+    def with_clips(self, change: Callable[[Clip], Clip]) -> "Dataset":
+        """Each clip changed once. It stays one object across the splits, so that its file is hashed once."""
+        new = {clip: change(clip) for clip in self.clips}
+        splits = [Split(number, *([new[clip] for clip in side] for side in sides)) for number, *sides in self.splits]
+        return dataclasses.replace(self, splits=splits)
 
 
-def split_numbers(choice: SplitChoice, available: int) -> Sequence[int]:
-    if choice == "all":
-        return range(1, available + 1)
-    if choice > available:
-        raise ActrecError(
-            f"dataset.split is {choice}, but this data set has {available}. Give a number up to that, or all."
-        )
-    return [choice]
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class Source(ABC):
+    """Where a data set lies, and which of its splits to use."""
+
+    root: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+    split: Annotated[int, Field(gt=0, strict=True)] | Literal["all"] = 1
+
+    @abstractmethod
+    def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
+        """`suffixes` are those of the files to look for, which need not be videos."""
+
+    def split_numbers(self, available: int) -> Sequence[int]:
+        if self.split == "all":
+            return range(1, available + 1)
+        if self.split > available:
+            raise ActrecError(
+                f"dataset.split is {self.split}, but this data set has {available}. Give a number up to that, or all."
+            )
+        return [self.split]

@@ -18,19 +18,21 @@ def _units(clips: Sequence[Clip]) -> list[int]:
     units = DisjointSet(range(len(clips)))
     first: dict[tuple[str, str], int] = {}
     for index, clip in enumerate(clips):
-        for tie in (("group", clip.group), ("content", clip.digest)):
+        for tie in (("group", clip.group), ("content", clip.content)):
             units.merge(first.setdefault(tie, index), index)
     return [units[index] for index in range(len(clips))]
 
 
 def independent_clips(clips: Sequence[Clip]) -> Counter[str]:
     """For each class, the number of its clips or groups that could go to different sides."""
-    return Counter(label for label, _ in {(clip.label, unit) for clip, unit in zip(clips, _units(clips), strict=True)})
+    return Counter(
+        label for label, _ in {(clip.stratum, unit) for clip, unit in zip(clips, _units(clips), strict=True)}
+    )
 
 
 def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
     """Up to five disjoint sets of indices to hold out. Each leaves every class some clips to train on."""
-    labels, units = np.array([clip.label for clip in clips]), np.array(_units(clips))
+    labels, units = np.array([clip.stratum for clip in clips]), np.array(_units(clips))
     n_folds = min(MAX_FOLDS, max(independent_clips(clips).values()))
     if n_folds < 2:
         return []

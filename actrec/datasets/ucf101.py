@@ -1,40 +1,27 @@
 """UCF-101 (Soomro, Zamir and Shah, 2012), or any part of it whose lists are cut down to match."""
 
-import re
-from pathlib import Path
-
-from actrec.datasets.base import Clip, Dataset, Split, SplitChoice, split_numbers
-from actrec.datasets.published import PublishedLayout
+from actrec.datasets.base import Clip, Split
+from actrec.datasets.published import Published
 from actrec.datasets.sources import source_of
-from actrec.settings import checked
 
-LAYOUT = PublishedLayout(
-    name="UCF-101",
-    videos="UCF-101",
-    lists="ucfTrainTestlist",
-    tree="  UCF-101/<Class>/v_<Class>_gNN_cNN.avi\n  ucfTrainTestlist/trainlist01.txt, testlist01.txt, ...",
-    source="https://www.crcv.ucf.edu/data/UCF101.php",
-)
-_LINE = re.compile(r"(?P<label>[^/\\]+)[/\\](?P<name>[^/\\]+\.\w+)(\s+\d+)?")
+_LINE = r"(?P<label>[^/\\]+)[/\\](?P<name>[^/\\]+\.\w+)(\s+\d+)?"
 
 
-def _read_list(root: Path, name: str) -> list[Clip]:
-    """The class is the folder's name, since the test lists carry no labels."""
-    clips = []
-    for place, line in LAYOUT.lines(root / LAYOUT.lists / name):
-        if not (match := _LINE.fullmatch(line)):
-            raise LAYOUT.error(f"{place}: expected '<Class>/<video>' and perhaps a class number, got {line!r}.")
-        path = root / LAYOUT.videos / match["label"] / match["name"]
-        clips.append(Clip(path, match["label"], source_of(path, match["label"])))
-    return list(dict.fromkeys(clips))
+class UCF101(Published):
+    name = "UCF-101"
+    url = "https://www.crcv.ucf.edu/data/UCF101.php"
+    tree = ("UCF-101/<Class>/v_<Class>_gNN_cNN.avi", "ucfTrainTestlist/trainlist01.txt, testlist01.txt, ...")
+    video_folders = ("UCF-101",)
+    lists = "ucfTrainTestlist/"
+    n_splits = 3
 
+    def _side(self, name: str) -> list[Clip]:
+        """The class is the folder's name, since the test lists carry no labels."""
+        clips = []
+        for line in self.entries(self.root / self.lists / name, _LINE, "'<Class>/<video>' and perhaps a class number"):
+            path = self.videos / line["label"] / line["name"]
+            clips.append(Clip(path, (line["label"],), source_of(path, line["label"])))
+        return clips
 
-@checked
-def read(*, root: Path, split: SplitChoice = 1) -> Dataset:
-    root = root.expanduser().resolve()
-    LAYOUT.check_root(root)
-    splits = [
-        Split(number, _read_list(root, f"trainlist{number:02}.txt"), _read_list(root, f"testlist{number:02}.txt"))
-        for number in split_numbers(split, 3)
-    ]
-    return LAYOUT.dataset(splits)
+    def listed(self, number: int) -> Split:
+        return Split(number, self._side(f"trainlist{number:02}.txt"), self._side(f"testlist{number:02}.txt"))

@@ -9,14 +9,16 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from actrec.descriptors import Channel, Descriptors, columns
+from actrec.encoders import pyramid
 from actrec.encoders.base import Encoder
 from actrec.encoders.gmm import GMM, fit_gmm
 from actrec.encoders.pca import PCA, fit_pca
 from actrec.errors import ActrecError
 from actrec.settings import checked
-from actrec.stage import State, section
+from actrec.stage import State, section, sections
 
 MIN_ROWS_PER_COMPONENT = 20
+SPATIAL_TERMS = 6
 
 
 def root_and_l2(vector: Tensor) -> Tensor:
@@ -35,26 +37,49 @@ class STA(nn.Module):
 
 
 class FisherLayer(nn.Module):
-    """One channel: PCA, STA, and the gradients of the mixture's log-likelihood (Perronnin et al., ECCV 2010)."""
+    """One channel: PCA, STA, and the gradients of the mixture's log-likelihood (Perronnin et al., ECCV 2010).
 
-    def __init__(self, pca: PCA, sta: STA, gmm: GMM) -> None:
+    With `spatial`, each Gaussian also gets the gradients of a Gaussian over (x, y, t) that has the moments of the
+    unit cube: the spatial Fisher vector of Krapac et al. (ICCV 2011).
+    """
+
+    def __init__(self, pca: PCA, sta: STA, gmm: GMM, *, spatial: bool) -> None:
         super().__init__()
-        self.pca, self.sta, self.gmm = pca, sta, gmm
+        self.pca, self.sta, self.gmm, self.spatial = pca, sta, gmm, spatial
+
+    def new_sums(self, n_regions: int) -> Tensor:
+        return self.gmm.new_sums(SPATIAL_TERMS * self.spatial).repeat(n_regions, 1, 1)
 
     def accumulate(self, values: Tensor, positions: Tensor, sums: Tensor) -> None:
-        self.gmm.accumulate(self.sta(self.pca(values), positions), sums)
+        """Add descriptors to one region's `sums`."""
+        terms = None
+        if self.spatial:
+            standard = (positions - 0.5) * 12**0.5
+            terms = torch.cat([standard, (standard**2 - 1) / 2**0.5], dim=1)
+        self.gmm.accumulate(self.sta(self.pca(values), positions), sums, terms)
 
-    def forward(self, sums: Tensor) -> Tensor:
-        """The sum-pooled gradients (2 k d,), float64: every component's for the mean, then for the variance."""
+    def _gradients(self, sums: Tensor) -> Tensor:
+        """The sum-pooled gradients (2 k d,): every component's for the mean, then for the variance."""
         mass, first, second = self.gmm.moments(sums)
         weights, variances = self.gmm.weights[:, None], self.gmm.variances
         by_mean = first / (weights * variances).sqrt()
         by_variance = (second / variances - mass) / (2 * weights).sqrt()
         return torch.cat([by_mean, by_variance]).flatten()
 
+    def forward(self, sums: Tensor) -> Tensor:
+        """The channel's unit vector, in float64. Each cell, and the spatial part, is rooted and normalised first."""
+        width = self.gmm.coefficients.shape[1]
+        parts = [self._gradients(cell[:, :width]) for cell in pyramid.cells(sums)]
+        if self.spatial:
+            parts.append((sums.sum(0)[:, width:] / self.gmm.weights[:, None].sqrt()).flatten())
+        return nn.functional.normalize(torch.cat([root_and_l2(part) for part in parts]), dim=0)
+
 
 class FisherEncoder(Encoder):
-    """A Fisher vector for each channel, with signed root and L2; joined; and with `double_norm`, both again."""
+    """A Fisher vector for each channel, with signed root and L2; joined; and with `double_norm`, both again.
+
+    `pyramid` and `spatial` are the paper's STP and SFV, the older ways than `sta` to say where a descriptor lies.
+    """
 
     version: ClassVar[int] = 1
 
@@ -68,10 +93,13 @@ class FisherEncoder(Encoder):
         pca_fraction: Annotated[float, Field(gt=0, le=1)] = 0.5,
         sta: bool = True,
         double_norm: bool = True,
+        pyramid: bool = False,
+        spatial: bool = False,
     ) -> None:
         super().__init__()
         self.n_components, self.n_iterations, self.n_samples = n_components, n_iterations, n_samples
         self.pca_fraction, self.sta, self.double_norm = pca_fraction, sta, double_norm
+        self.pyramid, self.spatial = pyramid, spatial
         self.channels = nn.ModuleList()
 
     @property
@@ -82,7 +110,9 @@ class FisherEncoder(Encoder):
         return max(int(size * self.pca_fraction), 1)
 
     def max_size(self, channels: Sequence[Channel]) -> int:
-        return 2 * self.n_components * sum(self._reduced_size(channel.size) + 3 * self.sta for channel in channels)
+        cell = 2 * sum(self._reduced_size(channel.size) + 3 * self.sta for channel in channels)
+        n_cells = pyramid.N_CELLS if self.pyramid else 1
+        return self.n_components * (n_cells * cell + SPATIAL_TERMS * self.spatial * len(channels))
 
     def fit(self, sample: Descriptors, channels: Sequence[Channel], *, seed: int, device: torch.device) -> None:
         if not len(sample.values):
@@ -98,22 +128,25 @@ class FisherEncoder(Encoder):
             x = values[:, span]
             pca, sta = fit_pca(x, self._reduced_size(x.shape[1])), STA(self.sta)
             gmm = fit_gmm(sta(pca(x), positions), n_components, n_iterations=self.n_iterations, generator=generator)
-            self.channels.append(FisherLayer(pca, sta, gmm))
+            self.channels.append(FisherLayer(pca, sta, gmm, spatial=self.spatial))
 
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
         layers = self._layers
-        sums, sizes = [layer.gmm.new_sums() for layer in layers], [len(layer.pca.mean) for layer in layers]
+        sums = [layer.new_sums(pyramid.N_REGIONS if self.pyramid else 1) for layer in layers]
+        sizes = [len(layer.pca.mean) for layer in layers]
         for chunk in chunks:
-            values, positions = (torch.as_tensor(array, device=sums[0].device) for array in chunk)
-            for layer, x, total in zip(layers, values.split(sizes, dim=1), sums, strict=True):
-                layer.accumulate(x, positions, total)
-        vector = torch.cat([root_and_l2(layer(total)) for layer, total in zip(layers, sums, strict=True)])
+            for region, rows in pyramid.regions(chunk) if self.pyramid else [(0, chunk)]:
+                values, positions = (torch.as_tensor(array, device=sums[0].device) for array in rows)
+                for layer, x, total in zip(layers, values.split(sizes, dim=1), sums, strict=True):
+                    layer.accumulate(x, positions, total[region])
+        vector = torch.cat([layer(total) for layer, total in zip(layers, sums, strict=True)])
         return (root_and_l2(vector) if self.double_norm else nn.functional.normalize(vector, dim=0)).float()
 
     def restore(self, state: State) -> None:
         self.channels = nn.ModuleList()
-        while layer := section(state, f"channels.{len(self.channels)}"):
-            self.channels.append(FisherLayer(PCA(**section(layer, "pca")), STA(self.sta), GMM(**section(layer, "gmm"))))
+        for layer in sections(state, "channels"):
+            pca, gmm = PCA(**section(layer, "pca")), GMM(**section(layer, "gmm"))
+            self.channels.append(FisherLayer(pca, STA(self.sta), gmm, spatial=self.spatial))
 
     def notes(self) -> list[str]:
         fitted = len(self._layers[0].gmm.weights)

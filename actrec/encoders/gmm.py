@@ -53,16 +53,19 @@ class GMM(nn.Module):
         """The log-likelihood (n,) of each row of `x` (n, d)."""
         return inner(self._powers(x), self.coefficients).logsumexp(1)
 
-    def new_sums(self) -> Tensor:
-        return torch.zeros_like(self.coefficients, dtype=torch.float64)
+    def new_sums(self, n_extra: int = 0) -> Tensor:
+        return self.weights.new_zeros(len(self.weights), self.coefficients.shape[1] + n_extra)
 
-    def accumulate(self, x: Tensor, sums: Tensor) -> None:
-        """Add the posterior-weighted powers of `x` (n, d) to `sums`, which began as `new_sums()`."""
-        for chunk in x.split(CHUNK_ROWS if x.device.type == "cpu" else 64 * CHUNK_ROWS):
-            powers = self._powers(chunk)
+    def accumulate(self, x: Tensor, sums: Tensor, extra: Tensor | None = None) -> None:
+        """Add the posterior-weighted powers of `x` (n, d), then any `extra` columns, to `sums` from `new_sums`."""
+        step = CHUNK_ROWS if x.device.type == "cpu" else 64 * CHUNK_ROWS
+        for start in range(0, len(x), step):
+            powers = self._powers(x[start : start + step])
             posteriors = inner(powers, self.coefficients).softmax(1)  # (n, k)
             # Vanishing posteriors would be denormal, and a Fisher vector's roots would magnify their noise.
             nn.functional.threshold(posteriors, MIN_POSTERIOR, 0, inplace=True)
+            if extra is not None:
+                powers = torch.cat([powers, extra[start : start + step]], dim=1)
             sums += inner(powers.T, posteriors.T).T
 
     def moments(self, sums: Tensor) -> Moments:

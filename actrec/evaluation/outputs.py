@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +11,42 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from actrec.atomic import atomic_path
 from actrec.evaluation.results import Result
+from actrec.task import Curve
 
 FORMAT_VERSION = 1
 _COLUMNS = ("split", "path", "label", "predicted")
 
 
 def summary(result: Result) -> str:
-    lines = [f"{result.dataset}, {len(result.classes)} classes: {result.metric} {result.score:.1f} %"]
+    lines = [f"{result.dataset}, {len(result.task.classes)} classes: {result.task.metric} {result.score:.1f} %"]
     lines += [
-        f"  split {split.number}: {split.score:.1f} % of {len(split.outcomes)} test videos, trained on {split.n_train}"
-        for split in result.splits
+        f"  split {number}: {result.split_scores[number]:.1f} % on {len(outcomes)} test videos, trained on {n_train}"
+        for number, n_train, outcomes, _ in result.splits
     ]
     lines += [f"  {remark}" for remark in result.remarks()]
     lines += [f"    {path}: {cause}" for path, cause in result.skipped.items()]
     return "\n".join(lines)
 
 
-def metrics_json(result: Result, settings: Mapping[str, Any]) -> str:
+def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequence[str]) -> str:
     metrics = {
         "format_version": FORMAT_VERSION,
         "dataset": result.dataset,
-        "metric": result.metric,
+        "metric": result.task.metric,
         "score": result.score,
-        "splits": {str(split.number): split.score for split in result.splits},
+        "splits": result.split_scores,
         "per_class": [row._asdict() for row in result.per_class()],
-        "skipped": [{"path": str(path), "reason": cause} for path, cause in result.skipped.items()],
-        "no_trajectories": [str(path) for path in result.motionless],
+        "confused_pairs": [pair._asdict() for pair in result.confused_pairs()],
+        "skipped": [{"path": path, "reason": cause} for path, cause in result.skipped.items()],
+        "no_trajectories": result.motionless,
         "notes": result.remarks(),
+        "overrides": overrides,
         "settings": settings,
     }
     return json.dumps(metrics, indent=2) + "\n"
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """Keep a spreadsheet from taking a name for a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
@@ -52,29 +55,36 @@ def predictions_csv(result: Result) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
-        [*_COLUMNS, *(f"{name} (class)" if name in _COLUMNS else _as_text(name) for name in result.classes)]
+        [*_COLUMNS, *(f"{name} (class)" if name in _COLUMNS else as_text(name) for name in result.task.classes)]
     )
     for split in result.splits:
-        for path, label, predicted, scores in split.outcomes:
-            cells = [f"{score:.7g}" for score in scores] or [""] * len(result.classes)
-            writer.writerow([split.number, *map(_as_text, (str(path), label, predicted or "")), *cells])
+        for path, labels, predicted, scores in split.outcomes:
+            cells = [f"{score:.7g}" for score in scores] or [""] * len(result.task.classes)
+            writer.writerow([split.number, *map(as_text, (path, ";".join(labels), ";".join(predicted))), *cells])
     return text.getvalue()
+
+
+def _steps(curve: Curve) -> str:
+    """An SVG path in a square of side 100. The area under it is the average precision."""
+    path = "".join(f"V{100 - 100 * precision:.1f}H{100 * recall:.1f}" for recall, precision in zip(*curve, strict=True))
+    return f"M0 100{path}V100"
 
 
 def report_html(result: Result, settings: Mapping[str, Any]) -> str:
     loader = PackageLoader("actrec.evaluation", "")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.filters["steps"] = _steps
     return templates.get_template("report.html.jinja").render(
         result=result, settings=json.dumps(settings, indent=2, ensure_ascii=False)
     )
 
 
-def write_outputs(result: Result, folder: Path, settings: Mapping[str, Any]) -> None:
+def write_outputs(result: Result, folder: Path, settings: Mapping[str, Any], overrides: Sequence[str]) -> None:
     """metrics.json comes last, so a folder that has it is complete."""
     files = {
         "predictions.csv": predictions_csv(result),
         "report.html": report_html(result, settings),
-        "metrics.json": metrics_json(result, settings),
+        "metrics.json": metrics_json(result, settings, overrides),
     }
     for name, text in files.items():
         with atomic_path(folder / name) as partial:

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from actrec.task import Curve, Task
+
+N_CONFUSED_PAIRS = 5
+
 
 class Outcome(NamedTuple):
     """One test video. If it could not be read, it has no prediction and no scores, and counts as wrong."""
 
-    path: Path
-    label: str
-    predicted: str | None = None
+    path: str
+    labels: Sequence[str]
+    predicted: Sequence[str] = ()
     scores: Sequence[float] = ()
 
 
@@ -24,62 +28,102 @@ class SplitResult(NamedTuple):
     outcomes: Sequence[Outcome]
     curves: Mapping[str, Sequence[float]]
 
-    @property
-    def score(self) -> float:
-        return 100 * fmean(outcome.predicted == outcome.label for outcome in self.outcomes)
-
 
 class ClassResult(NamedTuple):
-    """Percentages, over all splits. Recall is None for a class never tested, and precision for one never predicted."""
+    """Percentages, which are None for a class never tested or, in precision's case, never predicted.
+
+    Recall and precision pool the splits. Average precision is the mean of each split's, as mAP is.
+    """
 
     name: str
     videos: int
     recall: float | None
     precision: float | None
+    average_precision: float | None
+
+
+class ConfusedPair(NamedTuple):
+    first: str
+    second: str
+    first_as_second: int
+    second_as_first: int
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return float(100 * part / whole) if whole else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
     dataset: str
-    classes: Sequence[str]
+    task: Task
     splits: Sequence[SplitResult]
-    skipped: Mapping[Path, str]
-    motionless: Sequence[Path]
+    skipped: Mapping[str, str]
+    motionless: Sequence[str]
     notes: Sequence[str]
-    metric: str = "accuracy"
-
-    @property
-    def score(self) -> float:
-        return fmean(split.score for split in self.splits)
 
     @property
     def outcomes(self) -> list[Outcome]:
         return [outcome for split in self.splits for outcome in split.outcomes]
 
+    def _arrays(self, outcomes: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray]:
+        """Targets and scores, as `Task` takes them."""
+        scores = [outcome.scores or [np.nan] * len(self.task.classes) for outcome in outcomes]
+        return self.task.targets(outcome.labels for outcome in outcomes), np.array(scores)
+
+    @cached_property
+    def split_scores(self) -> dict[int, float]:
+        return {split.number: self.task.score(*self._arrays(split.outcomes)) for split in self.splits}
+
+    @property
+    def score(self) -> float:
+        return fmean(self.split_scores.values())
+
+    @cached_property
+    def precision_recall(self) -> dict[str, list[Curve]]:
+        """For each class, a curve from each split that tests it."""
+        by_split = [self.task.curves(*self._arrays(split.outcomes)) for split in self.splits]
+        return {name: [curves[name] for curves in by_split if name in curves] for name in self.task.classes}
+
+    @cached_property
     def confusion(self) -> np.ndarray:
-        """Counts (c, c + 1) over all splits, by true class and prediction. The last column is for unreadable videos."""
-        index = {name: position for position, name in enumerate([*self.classes, None])}
-        counts = np.zeros((len(self.classes), len(index)), int)
-        for outcome in self.outcomes:
-            counts[index[outcome.label], index[outcome.predicted]] += 1
+        """Counts (c, c + 1) over all splits, by true class and prediction. The last column is for unreadable videos.
+
+        Each class of a multi-label video competes only with the classes that the video does not show.
+        """
+        targets, scores = self._arrays(self.outcomes)
+        videos, classes = np.nonzero(targets)
+        rivals = ~targets[videos] | np.eye(targets.shape[1], dtype=bool)[classes]
+        winners = np.where(rivals, scores[videos], -np.inf).argmax(1)
+        counts = np.zeros((targets.shape[1], targets.shape[1] + 1), int)
+        np.add.at(counts, (classes, np.where(np.isnan(scores[videos, 0]), -1, winners)), 1)
         return counts
 
+    def confused_pairs(self) -> list[ConfusedPair]:
+        """The pairs with the most mistakes, in either direction."""
+        counts, names = self.confusion[:, :-1], self.task.classes
+        both = np.triu(counts + counts.T, 1)
+        worst = sorted(np.argwhere(both).tolist(), key=lambda pair: -both[*pair])[:N_CONFUSED_PAIRS]
+        return [ConfusedPair(names[a], names[b], int(counts[a, b]), int(counts[b, a])) for a, b in worst]
+
     def per_class(self) -> list[ClassResult]:
-        counts = self.confusion()
-        rows = zip(
-            self.classes, counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist(), strict=False
-        )
-        return [
-            ClassResult(name, videos, 100 * right / videos if videos else None, 100 * right / named if named else None)
-            for name, right, videos, named in rows
-        ]
+        truth = self.task.targets(outcome.labels for outcome in self.outcomes)
+        named = self.task.targets(outcome.predicted for outcome in self.outcomes)
+        rows = []
+        for (name, curves), shown, said in zip(self.precision_recall.items(), truth.T, named.T, strict=True):
+            recall, precision = (_percent((shown & said).sum(), whole.sum()) for whole in (shown, said))
+            average = _percent(sum(curve.area for curve in curves), len(curves))
+            rows.append(ClassResult(name, int(shown.sum()), recall, precision, average))
+        return rows
 
     def remarks(self) -> list[str]:
         """All that a reader should know before trusting the score."""
         remarks = list(self.notes)
+        if self.task.background:
+            remarks.append(f"The class {self.task.background} is left out of the mean.")
         if self.motionless:
             remarks.append(f"Videos with no trajectories: {len(self.motionless)}. They stay in, as zero vectors.")
         if self.skipped:
-            tested = len({outcome.path for outcome in self.outcomes if outcome.predicted is None})
+            tested = len({outcome.path for outcome in self.outcomes if not outcome.scores})
             remarks.append(f"Unreadable videos: {len(self.skipped)}. Test videos among them count as wrong: {tested}.")
         return remarks

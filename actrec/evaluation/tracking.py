@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic.dataclasses import dataclass
 
 from actrec.errors import ActrecError
@@ -25,15 +26,15 @@ def _log(run: wandb.Run, result: Result) -> None:
         for epoch in range(max(map(len, split.curves.values()), default=0)):
             values = {f"{prefix}/{name}": curve[epoch] for name, curve in split.curves.items() if epoch < len(curve)}
             run.log({f"{prefix}/epoch": epoch + 1, **values})
-        run.summary[f"{prefix}_score"] = split.score
+        run.summary[f"{prefix}_score"] = result.split_scores[split.number]
     run.summary.update(
         {"score": result.score, "skipped": len(result.skipped), "no_trajectories": len(result.motionless)}
     )
     run.log({"per_class": wandb.Table(list(ClassResult._fields), [list(row) for row in result.per_class()])})
-    index = {name: position for position, name in enumerate(result.classes)}
-    if pairs := [(index[case.label], index[case.predicted]) for case in result.outcomes if case.predicted is not None]:
-        truth, predicted = zip(*pairs, strict=True)
-        run.log({"confusion": wandb.plot.confusion_matrix(y_true=truth, preds=predicted, class_names=result.classes)})
+    if (counts := result.confusion[:, :-1]).any():
+        truth, predicted = (np.repeat(index, counts.ravel()).tolist() for index in np.indices(counts.shape))
+        plot = wandb.plot.confusion_matrix(y_true=truth, preds=predicted, class_names=result.task.classes)
+        run.log({"confusion": plot})
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)

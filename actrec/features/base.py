@@ -7,12 +7,27 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from actrec.descriptors import Channel, Descriptors
+from actrec.features.transforms import Transform
+from actrec.video.decoders import VideoInfo
+from actrec.video.file import VIDEO_SUFFIXES, VideoFile
+from actrec.video.reader import inspect
+
+
+class Version(NamedTuple):
+    """A video as it is extracted: every `stride`-th frame, and perhaps transformed."""
+
+    stride: int = 1
+    transform: Transform | None = None
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (self.stride, self.transform, self.transform.version) if self.transform else (self.stride,)
 
 
 class View(NamedTuple):
-    """One version of a video: every `stride`-th frame, and perhaps mirrored."""
+    """A version's descriptors as they are read. Mirrored ones are derived."""
 
-    stride: int = 1
+    version: Version = Version()
     mirrored: bool = False
 
 
@@ -27,23 +42,37 @@ class Features(ABC):
     def views(self) -> tuple[View, ...]:
         return (View(),)
 
+    @property
+    def versions(self) -> list[Version]:
+        every = [view.version for view in self.views]
+        return [version for index, version in enumerate(every) if version not in every[:index]]
+
 
 class Extractor(Features):
-    """Turns frames into descriptors. Raise `version` when the same settings start to give other values."""
+    """Turns files into descriptors. Raise `version` when the same settings start to give other values."""
 
     version: ClassVar[int]
+    suffixes: ClassVar[tuple[str, ...]] = VIDEO_SUFFIXES
 
     @property
     def base(self) -> "Extractor":
         return self
 
     @property
+    def reads_video(self) -> bool:
+        return self.suffixes == VIDEO_SUFFIXES
+
+    @property
     @abstractmethod
     def channels(self) -> tuple[Channel, ...]: ...
 
+    def inspect(self, file: VideoFile) -> VideoInfo:
+        """Check a file before any work."""
+        return inspect(file)
+
     @abstractmethod
-    def extract(self, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
-        """Stream the descriptors of (height, width, 3) uint8 RGB frames."""
+    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
+        """Stream the descriptors of a `file`. Its `frames` are decoded only as they are taken."""
 
     @abstractmethod
     def mirror(self, descriptors: Descriptors) -> Descriptors:

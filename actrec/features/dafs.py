@@ -1,17 +1,19 @@
 """Data Augmentation by Feature Stacking (de Souza et al., ECCV 2016, section 3.3)."""
 
+from itertools import product
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.features.base import Extractor, Features, View
+from actrec.features.base import Extractor, Features, Version, View
+from actrec.features.transforms import Transform
 from actrec.settings import STRICT
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class DAFS(Features):
-    """Stack the descriptors of a video played at several frame strides, plain and mirrored.
+    """Stack the descriptors of a video at each frame stride, as it is and under each transform, plain and mirrored.
 
     The paper's "7 versions" are read as strides 1 to 4, each also mirrored: seven and the original. Mirroring
     merges classes that differ only in direction, so `mirror="auto"` mirrors published data sets, as the paper does,
@@ -20,7 +22,12 @@ class DAFS(Features):
 
     extractor: Extractor
     strides: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 2, 3, 4)
+    transforms: tuple[Transform, ...] = ()
     mirror: bool | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        if not self.extractor.reads_video and self.versions != [Version()]:
+            raise ValueError("strides and transforms need videos; descriptors from files can only be mirrored")
 
     @property
     def base(self) -> Extractor:
@@ -29,4 +36,5 @@ class DAFS(Features):
     @property
     def views(self) -> tuple[View, ...]:
         flips = (False, True) if self.mirror is True else (False,)
-        return tuple(View(stride, mirrored) for stride in self.strides for mirrored in flips)
+        choices = product((None, *self.transforms), self.strides, flips)
+        return tuple(View(Version(stride, transform), mirrored) for transform, stride, mirrored in choices)

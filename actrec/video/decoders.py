@@ -1,4 +1,4 @@
-"""The two decoders. Each streams a file in order, and converts only the frames that are asked for."""
+"""The decoders. Each streams a file in order, and converts only the frames that are asked for."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from actrec.errors import VideoError
+from actrec.video import seq
 
 LazyFrame = Callable[[], np.ndarray]
 
@@ -83,8 +84,22 @@ def _rate(stream: av.VideoStream, stamps: list[int | None]) -> float:
     return declared if math.isclose(declared, measured, rel_tol=0.1) else measured
 
 
+def is_seq(path: Path) -> bool:
+    return path.suffix.lower() == ".seq"
+
+
+def _probe_seq(path: Path) -> VideoInfo:
+    rate, images = seq.read_rate(path), seq.images(path)
+    if (first := next(images, None)) is None:
+        raise VideoError("no frame could be decoded")
+    shape = seq.decode(first).shape[:2]
+    return VideoInfo(shape, 1, rate if 0 < rate < math.inf else ASSUMED_RATE, 1 + sum(1 for _ in images))
+
+
 def probe(path: Path) -> VideoInfo:
     """Decode one frame and count the packets, since headers often misstate the length."""
+    if is_seq(path):
+        return _probe_seq(path)
     with _open(path) as stream:
         packets = _packets(stream)
         first = next(_decode(stream, packets), None)
@@ -110,6 +125,13 @@ def pyav_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
         for frame in _decode(stream, _packets(stream)):
             turns = _quarter_turns(frame) if turns is None else turns
             yield partial(convert, frame, turns)
+
+
+def seq_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
+    def convert(image: bytes) -> np.ndarray:
+        return cv2.resize(seq.decode(image), shape[::-1], interpolation=cv2.INTER_AREA)
+
+    return (partial(convert, image) for image in seq.images(path))
 
 
 def _decord_arrays(path: Path) -> Iterator[np.ndarray]:

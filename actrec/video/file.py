@@ -1,20 +1,73 @@
-"""A video file, identified by its content."""
+"""A video file, or a part of one, identified by its content."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
+
+from actrec.errors import ActrecError
+
+VIDEO_SUFFIXES = (
+    *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".seq", ".webm", ".wmv"),
+)
+
+
+def _hash(path: Path) -> str:
+    """A file that cannot be opened has none, and is reported when it is probed."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
 
 
 @dataclass(frozen=True)
 class VideoFile:
+    """`span` is the frames to use, counted from 0, and `boxes` a .bb file that says where the people are."""
+
     path: Path
+    _: KW_ONLY
+    span: range | None = None
+    boxes: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.span is not None and not (self.span and self.span.start >= 0 and self.span.step == 1):
+            raise ActrecError(f"Expected a run of consecutive frames, counted from 0, and got {self.span}.")
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}#{self.span[0]}-{self.span[-1]}" if self.span else str(self.path)
+
+    @cached_property
+    def content(self) -> str:
+        """SHA-256 of the file's bytes, which its copies and its parts share."""
+        return _hash(self.path)
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the bytes. A file that cannot be opened has none, and is reported when it is probed."""
-        try:
-            with self.path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError:
-            return ""
+        """Stands for all here that decides the descriptors."""
+        span = f" frames {self.span.start}:{self.span.stop}" if self.span else ""
+        return self.content + span + (f" boxes {_hash(self.boxes)}" if self.boxes else "")
+
+
+def visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def find_files(folder: Path, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> list[Path]:
+    """Every such file under `folder`, at any depth, in a fixed order."""
+    found = []
+    for path in visible(folder):
+        if path.is_dir():
+            found += find_files(path, suffixes)
+        elif path.suffix.lower() in suffixes:
+            found.append(path)
+    return found
+
+
+def bare_name(path: Path, suffixes: tuple[str, ...] = ()) -> str:
+    """The name of the clip behind `clip.avi` or, given their `suffixes`, behind `clip.txt.gz` and `clip.avi.bb`."""
+    while path.suffix.lower() in suffixes:
+        path = path.with_suffix("")
+    return path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name

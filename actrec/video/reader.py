@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from statistics import median_low
 from typing import Literal
@@ -12,14 +13,29 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
+from actrec.errors import VideoError
 from actrec.settings import STRICT
-from actrec.video.decoders import VideoInfo, decord_frames, probe, pyav_frames
+from actrec.video.boxes import check_boxes, read_boxes, with_mask
+from actrec.video.decoders import VideoInfo, decord_frames, is_seq, probe, pyav_frames, seq_frames
+from actrec.video.file import VideoFile
 
 Decoder = Literal["pyav", "decord"]
 
 MAX_SHORT_SIDE = 240
 MAX_RATE = 30.0
 RATE_TOLERANCE = 0.05
+
+
+def inspect(video: VideoFile) -> VideoInfo:
+    """Check a video and its boxes, and describe the part of it that is to be used."""
+    info = probe(video.path)
+    if video.boxes:
+        check_boxes(video.boxes, info.frames)
+    if not video.span:
+        return info
+    if video.span.start >= info.frames:
+        raise VideoError(f"it ends before frame {video.span.start}")
+    return info._replace(frames=min(video.span.stop, info.frames) - video.span.start)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
@@ -67,12 +83,17 @@ class VideoReader:
         """About how many frames `frames` will give."""
         return math.ceil(video.frames / (self._speed(video) * stride))
 
-    def frames(self, path: Path, stride: int = 1) -> Iterator[np.ndarray]:
-        """Every `stride`-th frame at the working rate, as (height, width, 3) uint8 RGB."""
-        video = probe(path)
-        decode = pyav_frames if self.decoder == "pyav" else decord_frames
-        step, given = self._speed(video) * stride, 0
-        for index, convert in enumerate(decode(path, self.shape(video))):
+    def frames(self, video: VideoFile | Path, stride: int = 1) -> Iterator[np.ndarray]:
+        """Every `stride`-th frame at the working rate, as (height, width, 3) uint8 RGB.
+
+        A video with boxes gets a fourth channel, 0 on people and 255 elsewhere, which so follows any transform.
+        """
+        video = VideoFile(video) if isinstance(video, Path) else video
+        info, boxes = probe(video.path), dict(enumerate(read_boxes(video.boxes) if video.boxes else []))
+        decode = seq_frames if is_seq(video.path) else {"pyav": pyav_frames, "decord": decord_frames}[self.decoder]
+        start, stop = (video.span.start, video.span.stop) if video.span else (0, None)
+        step, given = self._speed(info) * stride, 0
+        for index, convert in enumerate(islice(decode(video.path, self.shape(info)), start, stop)):
             while given * step < index + 0.5:
-                yield convert()
+                yield with_mask(convert(), boxes.get(start + index, ()), info.shape) if video.boxes else convert()
                 given += 1

@@ -6,3 +6,5 @@ n_samples: 256000
 pca_fraction: 0.5
 sta: true
 double_norm: true
+pyramid: false
+spatial: false

@@ -6,6 +6,7 @@ window: 32
 cells: 2
 time_cells: 3
 max_levels: 8
+seed_every: 1
 homography: quick
 compensation: subtract
 rough_levels: 2

@@ -6,6 +6,7 @@ window: 32
 cells: 2
 time_cells: 3
 max_levels: 8
+seed_every: 1
 homography: reference
 compensation: warp
 rough_levels: 0

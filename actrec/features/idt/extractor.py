@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -13,23 +13,25 @@ from actrec.descriptors import Channel, Descriptors
 from actrec.features.base import Extractor
 from actrec.features.idt.backlog import Backlog, Trajectories
 from actrec.features.idt.corners import corner_strength
-from actrec.features.idt.layout import Layout, mirror_order
+from actrec.features.idt.layout import Layout
 from actrec.features.idt.motion import Compensation, Homography, Motion
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, Tracks
 from actrec.settings import STRICT
 from actrec.simd import planes
+from actrec.video.file import VideoFile
 from actrec.video.flow import pyramid
 
 TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
+WITHOUT_SHORTCUTS: dict[str, Any] = {"homography": "reference", "compensation": "warp", "rough_levels": 0}
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class IDT(Extractor):
     """Dense trajectories with shape, HOG, HOF, MBHx and MBHy descriptors, less the camera's motion.
 
-    A track makes `length` steps from a grid of `spacing`. Its histograms cover a square of side `window`, in
-    `cells` x `cells` x `time_cells` cells. The last three settings are shortcuts, which docs/methods.md explains:
-    `homography="reference"`, `compensation="warp"` and `rough_levels=0` give the authors' method, without SURF.
+    A track makes `length` steps from a grid of `spacing`, whose gaps are filled every `seed_every` frames. Its
+    histograms cover a square of side `window`, in `cells` x `cells` x `time_cells` cells. The last three settings
+    are shortcuts, which docs/methods.md explains. `WITHOUT_SHORTCUTS` gives the authors' method, less SURF.
     """
 
     length: PositiveInt = 15
@@ -38,6 +40,7 @@ class IDT(Extractor):
     cells: PositiveInt = 2
     time_cells: PositiveInt = 3
     max_levels: PositiveInt = 8
+    seed_every: PositiveInt = 1
     homography: Homography = "quick"
     compensation: Compensation = "subtract"
     rough_levels: NonNegativeInt = 2
@@ -56,31 +59,29 @@ class IDT(Extractor):
     def channels(self) -> tuple[Channel, ...]:
         return self.layout.channels
 
+    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:  # noqa: ARG002
+        return self.extract(frames)
+
     def extract(self, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
-        """RootSIFT descriptors. The histograms already are; shape is signed, so it gets L1 and a signed root."""
+        """Stream the RootSIFT descriptors of (height, width, 3) uint8 RGB frames."""
         frames = iter(frames)
         first = next(frames, None)
         if first is None:
             return
         height, width = first.shape[:2]
         for headers, values in self.trajectories(chain([first], frames)):
-            shape = values[:, : 2 * self.length]
-            shape[:] = np.copysign(np.sqrt(np.abs(shape) / np.abs(shape).sum(axis=1, keepdims=True)), shape)
+            self.layout.root_shape(values)
             positions = (headers[:, [MEAN_X, MEAN_Y, END_FRAME]] - (0, 0, self.length / 2)) / (width, height, 1)
             yield Descriptors(values, positions.astype(np.float32))
 
     def mirror(self, descriptors: Descriptors) -> Descriptors:
-        order, signs = mirror_order(self.layout)
-        values, positions = descriptors.values.take(order, axis=1), descriptors.positions.copy()
-        values *= signs
-        positions[:, 0] = 1 - positions[:, 0]
-        return Descriptors(values, positions)
+        return self.layout.mirror(descriptors)
 
     def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
         return round(max(frames - self.length, 0) * shape[0] * shape[1] / self.spacing**2 * TYPICAL_ROWS_PER_CELL)
 
     def trajectories(self, frames: Iterable[np.ndarray]) -> Iterator[Trajectories]:
-        """Stream the tracks of (height, width, 3) uint8 RGB frames, by end frame, then level, then seeding order."""
+        """Stream the tracks of a `VideoReader`'s frames, by end frame, then level, then seeding order."""
         tracker = None
         for frame in frames:
             if min(frame.shape[:2]) < self.window:
@@ -96,7 +97,7 @@ class _Tracker:
     """The state of one video. Rings hold the images and compensated flows that have not been described yet."""
 
     def __init__(self, settings: IDT, shape: tuple[int, int]) -> None:
-        self._length = settings.length
+        self._length, self._seed_every = settings.length, settings.seed_every
         self._levels = pyramid(shape, min_side=settings.window, max_levels=settings.max_levels)
         self._motion = Motion(
             self._levels,
@@ -130,10 +131,11 @@ class _Tracker:
         if self._frame == 0:
             self._motion.start(images[0])
         else:
-            self._advance(images[0])
+            self._advance(images[0], np.ascontiguousarray(rgb[..., 3]) if rgb.shape[2] > 3 else None)
         for level, (image, strength) in enumerate(zip(images, self._strengths, strict=True)):
             self._thresholds[level] = corner_strength(image, self._scratch[..., : image.shape[1]], strength)
-            self._tracks[level].seed(self._frame, strength, self._thresholds[level])
+            bar = np.inf if self._frame % self._seed_every else self._thresholds[level]
+            self._tracks[level].seed(self._frame, strength, bar)
         self._describe(self._frame - self._length)
         return self._backlog.release(self._frame - self._length + 1)
 
@@ -142,9 +144,10 @@ class _Tracker:
             self._describe(frame)
         return self._backlog.release(self._frame)
 
-    def _advance(self, current: np.ndarray) -> None:
+    def _advance(self, current: np.ndarray, mask: np.ndarray | None) -> None:
         slot = self._slot(self._frame - 1)
-        self._motion.step(self._images[slot][0], current, self._strengths[0], self._thresholds[0], self._flows[slot])
+        previous = self._images[slot][0]
+        self._motion.step(previous, current, self._strengths[0], self._thresholds[0], mask, self._flows[slot])
         for tracks, raw, compensated in zip(self._tracks, self._motion.raw, self._flows[slot], strict=True):
             self._backlog.add(*tracks.advance(self._frame, raw, compensated))
 

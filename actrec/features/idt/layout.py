@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.descriptors import Channel
+from actrec.descriptors import Channel, Descriptors
 from actrec.features.idt.histograms import BINS, DIRECTIONS, SLOTS
 
 
@@ -21,6 +21,19 @@ class Layout(NamedTuple):
     def channels(self) -> tuple[Channel, ...]:
         histograms = (Channel(name, len(bins) * self.cells**2 * self.time_cells) for name, bins in BINS.items())
         return (Channel("shape", 2 * self.length, signed=True), *histograms)
+
+    def root_shape(self, values: np.ndarray) -> None:
+        """Make the rows RootSIFT, in place. The histograms already are; shape gets L1 and a signed root."""
+        shape = values[:, : 2 * self.length]
+        total = np.abs(shape).sum(axis=1, keepdims=True).clip(min=1e-30)
+        shape[:] = np.copysign(np.sqrt(np.abs(shape) / total), shape)
+
+    def mirror(self, descriptors: Descriptors) -> Descriptors:
+        order, signs = mirror_order(self)
+        values, positions = descriptors.values.take(order, axis=1), descriptors.positions.copy()
+        values *= signs
+        positions[:, 0] = 1 - positions[:, 0]
+        return Descriptors(values, positions)
 
 
 @cache

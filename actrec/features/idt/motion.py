@@ -41,13 +41,18 @@ class Motion:
         current: np.ndarray,
         strength: np.ndarray,
         threshold: float,
+        mask: np.ndarray | None,
         out: Sequence[np.ndarray],
     ) -> None:
-        """Update `raw`, and write the compensated flow to `out`. The corner `strength` is the previous frame's."""
+        """Update `raw`, and write the compensated flow to `out`.
+
+        The corner `strength` is the previous frame's. Corners where `mask` is 0 have no say in the camera's motion.
+        """
         self._before, self._after = self._after, self._before
         self._flow.expand(current, self._after)
         self._flow.estimate(self._before, self._after, self.raw)
-        homography = camera.fit_homography(self._points(previous, strength, threshold), self.raw[0], quick=self._quick)
+        points = self._points(previous, strength, threshold, mask)
+        homography = camera.fit_homography(points, self.raw[0], quick=self._quick)
         if self._compensation == "warp":
             camera.warp_back(previous, current, homography, self._warped)
             self._flow.expand(self._warped, self._steadied)
@@ -57,10 +62,12 @@ class Motion:
             for index, level in enumerate(self._flow.levels):
                 camera.subtract_camera(self.raw[index], self._flow.response(index), inverse, level.scale, out[index])
 
-    def _points(self, image: np.ndarray, strength: np.ndarray, threshold: float) -> np.ndarray:
+    def _points(self, image: np.ndarray, strength: np.ndarray, threshold: float, mask: np.ndarray | None) -> np.ndarray:
         if not self._quick:
-            found = cv2.goodFeaturesToTrack(image, MAX_CORNERS, corners.QUALITY, CORNER_SPACING)
+            found = cv2.goodFeaturesToTrack(image, MAX_CORNERS, corners.QUALITY, CORNER_SPACING, mask=mask)
             return np.empty((0, 2), np.float32) if found is None else found.reshape(-1, 2)
         found = corners.strongest_in_cells(strength, threshold, QUICK_CELL)
+        if mask is not None:
+            found = found[mask[found[:, 1].astype(np.intp), found[:, 0].astype(np.intp)] > 0]
         ranked = found[np.argsort(-found[:, 2])[:MAX_CORNERS], :2]
         return np.ascontiguousarray(ranked[:: max(QUICK_THINNING * len(ranked) // MAX_CORNERS, 1)])

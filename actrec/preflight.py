@@ -1,0 +1,39 @@
+"""Reasons to refuse a run, found before the long work."""
+
+import psutil
+
+from actrec.cache.store import readable_size
+from actrec.classifiers.base import Classifier
+from actrec.corpus import Corpus
+from actrec.datasets.base import Dataset
+from actrec.errors import ActrecError, first_few
+
+
+def check_classes(corpus: Corpus) -> None:
+    classes = corpus.dataset.task.classes
+    if len(classes) < 2:
+        raise ActrecError(f"Training needs at least two classes, and has only: {', '.join(classes)}.")
+    for split in corpus.dataset.splits:
+        labels = [set(clip.labels) for clip in corpus.readable(split.train)]
+        if untrained := sorted(set(classes).difference(*labels)):
+            raise ActrecError(
+                f"These classes have no readable training video in split {split.number}. Add some, or remove the "
+                f"class:\n{first_few([*untrained, *corpus.skipped_lines()], limit=20)}"
+            )
+        if everywhere := sorted(set(classes).intersection(*labels)):
+            raise ActrecError(
+                f"Every training video of split {split.number} shows {everywhere[0]}. Add some that do not."
+            )
+
+
+def check_memory(dataset: Dataset, classifier: Classifier, n_features: int) -> None:
+    n_videos = max(map(len, dataset.training_sets))
+    vectors = 4 * n_videos * n_features
+    choosing = 0 if dataset.published else 3 * vectors  # plain and flipped, and the two joined
+    needed = vectors + max(choosing, classifier.memory_needed(n_videos, n_features))
+    if needed > (total := psutil.virtual_memory().total):
+        raise ActrecError(
+            f"Training on {n_videos} vectors of {n_features:,} values needs about {readable_size(needed)} of "
+            f"memory, and this machine has {readable_size(total)}. Lower encoder.n_components, or a network's "
+            "classifier.width."
+        )

@@ -1,0 +1,83 @@
+"""Starting from the first layers of an earlier run's model (de Souza et al., ECCV 2016, section 5.4)."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from actrec.classifiers.base import Classifier
+from actrec.classifiers.hybrid import HybridClassifier
+from actrec.datasets.base import Clip
+from actrec.encoders.base import Encoder
+from actrec.errors import ActrecError, first_few
+from actrec.features.base import Features
+from actrec.recognizer import Recognizer, mark
+from actrec.settings import checked, describe
+from actrec.stage import State
+
+Reuse = Literal["encoder", "reduction", "hidden"]
+
+_SHAPING = {"reduction": ("reduction", "variance", "max_dimensions"), "hidden": ("depth", "width")}
+
+
+class Transfer:
+    """What to take from the `model`. Each choice of `reuse` includes those before it.
+
+    "encoder" is the PCAs and mixtures, and "reduction" the fixed PCA of the vectors. "hidden" is all but the output
+    layer, whichever the reduction, and is fine-tuned.
+    """
+
+    @checked
+    def __init__(self, *, model: Path, reuse: Reuse, features: Features) -> None:
+        self.model, self.reuse = model.expanduser(), reuse
+        self._base = Recognizer.load(self.model, features=features)
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._base.encoder
+
+    @property
+    def trained_on(self) -> frozenset[str]:
+        return self._base.trained_on
+
+    @property
+    def inherited(self) -> State:
+        if self.reuse == "encoder":
+            return {}
+        tensors = self._base.classifier.tensors().items()
+        return {
+            name: tensor
+            for name, tensor in tensors
+            if name.startswith("pca.") or (self.reuse == "hidden" and ".hidden." in name)
+        }
+
+    def note(self) -> str:
+        parts = {"encoder": "encoder", "reduction": "encoder and reduction", "hidden": "encoder and hidden layers"}
+        return f"The {parts[self.reuse]} came from {self.model}."
+
+    def check(self, encoder: Encoder, classifier: Classifier) -> None:
+        """The run's settings must describe what it takes over, so that none of them is silently ignored."""
+        faults = _differences("encoder", encoder, self.encoder, describe(encoder))
+        if self.reuse != "encoder":
+            base = self._base.classifier
+            if not (isinstance(base, HybridClassifier) and isinstance(classifier, HybridClassifier)):
+                raise ActrecError(f"transfer.reuse={self.reuse} needs a hybrid classifier in this run and the earlier.")
+            if self.reuse == "reduction" and base.reduction != "pca":
+                raise ActrecError(f"{self.model} has a supervised reduction. Take it with transfer.reuse=hidden.")
+            if self.reuse == "hidden" and (base.reduction, base.depth) == ("pca", 1):
+                raise ActrecError(f"{self.model} has no hidden layer. Use transfer.reuse=reduction.")
+            names = _SHAPING["reduction"] + _SHAPING["hidden"] * (self.reuse == "hidden")
+            faults += _differences("classifier", classifier, base, names)
+        if faults:
+            raise ActrecError(f"{self.model} was made with other settings. Give these too:\n{first_few(faults, 20)}")
+
+    def check_unseen(self, test: Sequence[Clip]) -> None:
+        if seen := [clip.name for clip in test if mark(clip) in self.trained_on]:
+            raise ActrecError(
+                f"{self.model} was fitted on {len(seen)} of this run's test videos, so the score would mean nothing. "
+                f"Test on other videos, or transfer from another model:\n{first_few(seen)}"
+            )
+
+
+def _differences(group: str, ours: object, theirs: object, names: Iterable[str]) -> list[str]:
+    given, needed = describe(ours), describe(theirs)
+    return [f"{group}.{name}={needed[name]}" for name in names if name in needed and given[name] != needed[name]]

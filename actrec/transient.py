@@ -1,0 +1,132 @@
+"""Training with no room for descriptors: encoders are fitted on a sample, then each video is extracted and encoded."""
+
+import logging
+import pickle
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from actrec.cache.descriptor_data import cached_vector, single_threaded_pool, vector_paths
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.extraction import expected_rows, extract_missing
+from actrec.cache.fitted import is_whole
+from actrec.cache.store import Cache, make_key, readable_size
+from actrec.cache.workers import Job, execute
+from actrec.corpus import Corpus
+from actrec.datasets.base import Clip
+from actrec.descriptors import Descriptors
+from actrec.encoders.base import Encoder
+from actrec.video.file import VideoFile
+
+log = logging.getLogger(__name__)
+
+SAMPLED_VIDEOS = 300
+SAMPLE_MARGIN = 6
+
+Encoding = tuple[Encoder, DescriptorStore]
+
+
+def _plain(store: DescriptorStore, cache: Cache, thinning: int = 1) -> DescriptorStore:
+    return DescriptorStore(cache, store.features, store.reader, store.precision, thinning)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _EmptyStore(DescriptorStore):
+    """Holds nothing. A sample is extracted when it is asked for."""
+
+    corpus: "TransientCorpus"
+
+    @property
+    def sample_key(self) -> str:
+        return make_key(self.key, SAMPLED_VIDEOS, SAMPLE_MARGIN)
+
+    def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
+        return self.corpus.sample(self, videos, size, seed=seed)
+
+
+class _Order(NamedTuple):
+    """One vector for a worker to make. The encoder is pickled here, or torch would pass it through shared memory."""
+
+    encoder: bytes
+    store: DescriptorStore
+    path: Path
+
+
+def _encode_video(cache: Cache, video: VideoFile, orders: Sequence[_Order], on_frame: Callable[[], None]) -> None:
+    with cache.temporary() as scratch, single_threaded_pool(1) as pool:
+        for order in orders:
+            (store := replace(order.store, cache=scratch)).complete(video, on_frame)
+            pool.submit(cached_vector, cache, order.path, pickle.loads(order.encoder), store.chunks(video)).result()
+
+
+class TransientCorpus(Corpus):
+    """Call `encode` in place of `extract`. A worker keeps the descriptors of just the video that it is on."""
+
+    _samples: Cache
+    _workers: int
+    _first: Encoding
+
+    def store(self, train: Sequence[Clip]) -> DescriptorStore:
+        store = super().store(train)
+        return _EmptyStore(store.cache, store.features, store.reader, store.precision, corpus=self)
+
+    def sample(self, store: DescriptorStore, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
+        """Drawn evenly from a few hundred of the `videos`. Splits mostly pick the same ones, and so share the work."""
+        chosen = sorted(videos, key=lambda video: make_key(seed, video.digest))[:SAMPLED_VIDEOS]
+        infos, views = {video: self._infos[video] for video in chosen}, store.features.views
+        rows = sum(expected_rows(store, info, view.version) for info in infos.values() for view in views)
+        thinning = 1 << max((rows // (SAMPLE_MARGIN * size)).bit_length() - 1, 0)
+        while True:
+            thin = _plain(store, self._samples, thinning)
+            self._skip(extract_missing(thin, infos, workers=self._workers))
+            readable = [video for video in chosen if video not in self.skipped]
+            if (rows := sum(map(thin.count, readable))) >= size or thinning == 1:
+                return thin.sample(readable, size, seed=seed)
+            thinning = max(rows * thinning // (2 * size), 1)  # there is far less motion than is typical
+
+    def encode(self, fit: Callable[[], list[Encoding]], *, workers: int) -> None:
+        """Cache every video's vector for each of the encoders that `fit` gives, extracting it once for them all."""
+        self._workers, known = workers, -1
+        while known < len(self.skipped):  # a video that proves unreadable changes the training sets
+            known = len(self.skipped)
+            with self.cache.temporary() as self._samples:
+                encodings = fit()
+            self._first = encodings[0]
+            self._encode(encodings)
+
+    def _encode(self, encodings: Sequence[Encoding]) -> None:
+        infos = self._readable_infos()
+        videos = list({video.digest: video for video in infos}.values())
+        orders: dict[VideoFile, list[_Order]] = {}
+        size = 0
+        for encoder, store in encodings:
+            pickled, vector_size = pickle.dumps(deepcopy(encoder).cpu()), 4 * len(encoder([]))
+            plain = _plain(store, self.cache)
+            for video, path in zip(videos, vector_paths(encoder, store, videos), strict=True):
+                if not is_whole(path):
+                    orders.setdefault(video, []).append(_Order(pickled, plain, path))
+                    size += vector_size
+        if not orders:
+            log.info("The vectors of all %d videos are cached.", len(infos))
+            return
+        jobs, held = [], []
+        for video, wanted in orders.items():
+            info = infos[video]
+            entries = {s.path(video, v): (s, v) for _, s, _ in wanted for v in s.features.versions}.values()
+            frames = sum(store.reader.length(info, version.stride) for store, version in entries)
+            held.append(sum(expected_rows(s, info, version) * s.form.dtype.itemsize for s, version in entries))
+            jobs.append(Job(video, frames, partial(_encode_video, self.cache, video, wanted)))
+        self.cache.require_space(size + sum(sorted(held)[-self._workers :]), "The vectors")
+        log.info(
+            "Encoding %d of %d videos: about %s in %s", len(jobs), len(infos), readable_size(size), self.cache.root
+        )
+        causes = execute(jobs, workers=self._workers, title="Extracting and encoding")
+        self._skip({video: causes[video.digest] for video in infos if video.digest in causes})
+
+    def motionless(self) -> list[Clip]:
+        clips, (encoder, store) = self.readable(self.dataset.clips), self._first
+        paths = zip(clips, vector_paths(encoder, store, clips), strict=True)
+        return [clip for clip, path in paths if not cached_vector(self.cache, path, encoder, store.chunks(clip)).any()]

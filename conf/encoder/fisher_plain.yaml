@@ -1,0 +1,10 @@
+# python train.py encoder=fisher_plain
+_target_: actrec.encoders.fisher.FisherEncoder
+n_components: 256
+n_iterations: 10
+n_samples: 256000
+pca_fraction: 0.5
+sta: false
+double_norm: false
+pyramid: false
+spatial: false

@@ -1,0 +1,8 @@
+# python extract.py features=idt_mifs  (DAFS's strides, without mirroring)
+defaults:
+  - idt@extractor
+  - _self_
+
+_target_: actrec.features.dafs.DAFS
+strides: [1, 2, 3, 4]
+mirror: false
