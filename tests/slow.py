@@ -69,3 +69,10 @@ def fisher_vector(x, weights, means, variances):
 def root_and_l2(vector):
     rooted = np.sign(vector) * np.sqrt(np.abs(vector))
     return rooted / np.linalg.norm(rooted)
+
+
+def spatial_fisher_vector(x, positions, weights, means, variances):
+    """The same gradients for a Gaussian over the positions, with the mean and variance of a uniform one."""
+    posteriors = special.softmax(np.log(weights) + stats.norm.logpdf(x[:, None], means, np.sqrt(variances)).sum(2), 1)
+    z = (positions - stats.uniform.mean()) / stats.uniform.std()
+    return (np.c_[posteriors.T @ z, posteriors.T @ (z * z - 1) / np.sqrt(2)] / np.sqrt(weights)[:, None]).ravel()

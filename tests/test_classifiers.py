@@ -5,13 +5,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.svm import LinearSVM
+from actrec.classifiers.network import cross_entropy
+from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.classifiers.training import HybridModule
 from actrec.task import Task
 
@@ -44,6 +47,47 @@ def test_the_svm_is_scikit_learns_on_the_vectors_themselves():
     svm.fit(train, seed=0, device=CPU)
     expected = OneVsRestClassifier(SVC(C=1, kernel="linear")).fit(train.vectors.numpy(), labels_of(train).numpy())
     np.testing.assert_allclose(svm(test.vectors), expected.decision_function(test.vectors.numpy()), atol=2e-3)
+
+
+def test_the_gaussian_svm_and_its_tuning_are_scikit_learns():
+    x = torch.randn(120, 2, generator=torch.manual_seed(0))
+    labels = torch.bucketize(x.norm(dim=1), torch.tensor([0.9, 1.5]))  # three rings
+    folds, gammas = np.arange(120).reshape(4, -1), (0.001, 1.0, 300.0)
+    svm = GaussianSVM(C=3, gamma=gammas)
+    svm.fit(TrainingSet(x, labels[:, None] == torch.arange(3), TASK, list(folds)), seed=0, device=CPU)
+    rivals = [OneVsRestClassifier(SVC(C=3, gamma=gamma)) for gamma in gammas]
+    best = max(
+        rivals, key=lambda rival: (cross_val_predict(rival, x.numpy(), labels.numpy(), cv=4) == labels.numpy()).sum()
+    )
+    assert svm.notes() == [f"Tuning on the training videos gave gamma = {best.estimator.gamma:g}."]
+    expected = best.fit(x.numpy(), labels.numpy()).decision_function(x.numpy() + 0.1)
+    np.testing.assert_allclose(svm(x + 0.1), expected, atol=1e-2)
+
+
+def test_tuning_c_avoids_one_that_cannot_fit():
+    x = (
+        torch.cat([torch.eye(3).repeat(8, 1), torch.eye(3)[[0] * 12]])
+        + torch.randn(36, 3, generator=torch.manual_seed(0)) / 9
+    )
+    svm = LinearSVM(C=(1e-6, 10))
+    svm.fit(TrainingSet(x, x > 0.5, TASK, [np.arange(start, 36, 4) for start in range(4)]), seed=0, device=CPU)
+    assert svm.notes() == ["Tuning on the training videos gave C = 10."]
+
+
+def test_the_multi_label_loss_is_summed_over_the_classes():
+    logits = torch.randn(9, 4, generator=torch.manual_seed(0))
+    targets = logits.flip(0) > 0
+    expected = 4 * log_loss(targets.ravel(), logits.sigmoid().ravel())
+    assert float(cross_entropy(logits, targets, multi_label=True)) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_bag_averages_different_networks_and_is_restored_as_one():
+    data = blobs(18)
+    bag = HybridClassifier(reduction="supervised", width=256, max_epochs=2, n_models=8)
+    bag.restore(fitted(data, reduction="supervised", max_epochs=2, n_models=8).tensors())
+    votes = torch.stack([network(data.vectors).softmax(1) for network in bag.networks]).detach()
+    assert len(votes.unique(dim=0)) == 8
+    torch.testing.assert_close(bag(data.vectors), votes.mean(0))
 
 
 @reductions
@@ -109,7 +153,9 @@ def test_every_video_is_in_one_batch_and_none_is_alone(n, batch_size):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("classifier", [LinearSVM(), HybridClassifier(), HybridClassifier(reduction="supervised")])
+@pytest.mark.parametrize(
+    "classifier", [LinearSVM(), GaussianSVM(), HybridClassifier(), HybridClassifier(reduction="supervised")]
+)
 def test_training_on_cuda(classifier):
     classifier.fit(blobs(45), seed=0, device=torch.device("cuda"))
     test = blobs(30, seed=1)

@@ -5,7 +5,7 @@ import pytest
 from hydra import compose, initialize_config_dir
 
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.svm import LinearSVM
+from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
 from actrec.encoders.fisher import FisherEncoder
@@ -25,6 +25,10 @@ from tests.test_idt import REFERENCE
         (["experiment=hybrid_fv"], "classifier", HybridClassifier(reduction="supervised", width=512)),
         (["experiment=fv_svm"], "classifier", LinearSVM()),
         (["experiment=fv_svm", "features=idt"], "features", IDT()),
+        (["features=idt_mifs"], "features", DAFS(extractor=IDT(), mirror=False)),
+        (["experiment=idt_baseline"], "features", IDT()),
+        (["experiment=idt_baseline"], "encoder", FisherEncoder(sta=False, double_norm=False)),
+        (["classifier=svm_gaussian"], "classifier", GaussianSVM()),
         (["features=idt_reference"], "features", REFERENCE),
     ],
 )
@@ -44,6 +48,8 @@ def test_presets_agree_with_the_python_defaults(choices, group, expected):
         (["features.extractor.length=2"], ["time_cells must be at most length"]),
         (["features.strides=[]"], ["features.strides"]),
         (["dataset.split=first"], ["dataset.split=first", "'all'"]),
+        (["features=idt_rows", "features.strides=[1,2]"], ["need videos"]),
+        (["boxes_dir=/no/such/place"], ["boxes_dir"]),
         (["device=cuda:99"], ["device=cpu"]),
         (["dataset.root=/no/such/place"], ["is not a folder", "<class>/"]),
         (["experiment=hybrid_fv", "classifier.width=90000000"], ["of memory", "classifier.width"]),

@@ -89,6 +89,23 @@ def test_the_fisher_vector_is_the_slow_one_however_it_is_chunked(seed, sta, doub
     np.testing.assert_allclose(raw, expected_raw, atol=1e-3)
 
 
+@given(st.integers(0, 99), st.booleans())
+def test_the_pyramid_and_the_spatial_vector_are_the_slow_ones(seed, spatial):
+    encoder = fitted(descriptors(500), sta=False, double_norm=False, pyramid=True, spatial=spatial)
+    values, positions = chunk = descriptors(3000, seed)
+    _, y, t = positions.T
+    cells = [t >= 0, t < 1 / 2, t >= 1 / 2, y < 1 / 3, (y >= 1 / 3) & (y < 2 / 3), y >= 2 / 3]
+    parts = []
+    for layer, span in zip(encoder.channels, columns(CHANNELS).values(), strict=True):
+        x = (values[:, span].astype(float) - layer.pca.mean.numpy()) @ layer.pca.components.numpy().T
+        model = [tensor.numpy() for tensor in (layer.gmm.weights, layer.gmm.means, layer.gmm.variances)]
+        parts += [slow.fisher_vector(x[cell], *model) for cell in cells]
+        parts += [slow.spatial_fisher_vector(x, positions, *model)] * spatial
+    expected, found = np.concatenate([*map(slow.root_and_l2, parts)]) / np.sqrt(len(parts)), encoder([chunk]).numpy()
+    assert len(found) == encoder.max_size(CHANNELS)
+    np.testing.assert_allclose(found * abs(found), expected * abs(expected), atol=1e-5)
+
+
 def test_the_papers_vector_length():
     assert FisherEncoder().max_size(IDT().channels) == 116_736
 
@@ -119,7 +136,7 @@ def test_the_seed_decides_the_fit():
 
 
 def test_encoding_stays_on_the_encoders_device():
-    assert fitted(descriptors(500)).to("meta")([descriptors(50)]).device.type == "meta"
+    assert fitted(descriptors(500), pyramid=True, spatial=True).to("meta")([descriptors(50)]).device.type == "meta"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

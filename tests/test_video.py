@@ -7,7 +7,7 @@ import pytest
 from actrec.errors import VideoError
 from actrec.video.decoders import VideoInfo, probe
 from actrec.video.reader import VideoReader
-from tests.videos import moving_patch, write_video
+from tests.videos import moving_patch, write_seq, write_video
 
 
 @pytest.fixture(params=["pyav", "decord"])
@@ -111,3 +111,21 @@ def test_real_files_give_the_frames_that_ffmpeg_decodes(real_data, decoder):
         found = [frame[::4, ::4] for frame in VideoReader(decoder=decoder).frames(path)]
         assert len(found) == len(expected), path.name
         assert np.abs(np.array(found, int) - expected).mean() < 1.5, path.name
+
+
+@pytest.mark.parametrize("stamp", [8, 16])
+def test_seq_files_give_their_frames_in_colour_even_if_cut_short(tmp_path, stamp):
+    frames = [np.full((48, 64, 3), (200, 20 * index, 30), np.uint8) for index in range(9)]
+    path = write_seq(tmp_path / "clip.SEQ", frames, stamp=stamp)
+    assert probe(path) == ((48, 64), 1, 30, 9)
+    np.testing.assert_allclose(list(VideoReader().frames(path)), np.array(frames, int), atol=3)
+    path.write_bytes(path.read_bytes()[:-100])
+    assert [frame.shape for frame in VideoReader(short_side=24).frames(path)] == [(24, 32, 3)] * 8
+
+
+def test_seq_files_that_cannot_be_read_say_why(tmp_path):
+    path = write_seq(tmp_path / "clip.seq", [np.zeros((8, 8, 3), np.uint8)], form=103)
+    for content, cause in {path.read_bytes(): "format 103", b"": "empty", b"text" * 999: "not a Norpix"}.items():
+        path.write_bytes(content)
+        with pytest.raises(VideoError, match=cause):
+            probe(path)

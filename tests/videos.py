@@ -1,5 +1,7 @@
 """Small videos with known motion."""
 
+import struct
+
 import av
 import cv2
 import numpy as np
@@ -51,3 +53,14 @@ def write_classes(root, count, *, first_seed=0, n_frames=20):
             seed = first_seed + offset * count + index
             write_video(root / name / f"{first_seed + index:03}.avi", moving_patch(move, seed=seed, n_frames=n_frames))
     return root
+
+
+def write_seq(path, frames, *, stamp=8, form=201):
+    """A Norpix file of JPEG frames, with time stamps of `stamp` bytes."""
+    header = bytearray(1024)
+    struct.pack_into("<I", header, 0, 0xFEED)
+    struct.pack_into("<9Id", header, 548, *frames[0].shape[1::-1], 24, 8, frames[0].size, form, len(frames), 0, 0, 30)
+    images = [cv2.imencode(".jpg", frame[..., ::-1].copy())[1].tobytes() for frame in frames]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(header + b"".join(struct.pack("<I", 4 + len(image)) + image + bytes(stamp) for image in images))
+    return path

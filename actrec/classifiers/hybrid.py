@@ -95,7 +95,7 @@ class HybridClassifier(Classifier):
             for index in range(n_models):
                 self.networks.append(network := self._new_network(inputs.shape[1], data.targets.shape[1]))
                 if parents:
-                    network.hidden.load_state_dict(section(parents[index % len(parents)], "hidden"))
+                    network.inherit(section(parents[index % len(parents)], "hidden"))
                 curves.append(fit(network))
         return curves[0]
 

@@ -1,5 +1,7 @@
 """The supervised layers of the hybrid architecture (de Souza et al., ECCV 2016, section 4)."""
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 
@@ -15,6 +17,12 @@ class Network(nn.Module):
             self.hidden.append(nn.Sequential(linear, nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(dropout)))
             n_features = width
         self.output = nn.Linear(n_features, n_classes)
+
+    def inherit(self, hidden: Mapping[str, Tensor]) -> None:
+        """Take over hidden layers. The output starts at zero: at a low rate, a small set cannot undo random weights."""
+        self.hidden.load_state_dict(hidden)
+        for parameter in self.output.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output(self.hidden(x))
