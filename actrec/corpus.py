@@ -33,6 +33,7 @@ class Corpus:
         for clip in tqdm(dataset.clips, desc="Checking videos", unit="video", delay=2):
             try:
                 self._infos[clip] = features.base.inspect(clip)
+                _ = clip.digest  # hashed now, under the progress bar
             except VideoError as error:
                 causes[clip] = str(error)
         self._skip(causes)

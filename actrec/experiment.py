@@ -17,8 +17,8 @@ from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.fitting import Fitter
 from actrec.mirroring import encodings_needed, settle_mirroring
 from actrec.preflight import check_classes, check_memory
-from actrec.recognizer import Recognizer, mark
-from actrec.transfer import Transfer
+from actrec.recognizer import Recognizer
+from actrec.transfer import Transfer, marks
 from actrec.transient import Encoding, TransientCorpus
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,8 @@ class Experiment:
         check_memory(dataset, self.classifier, n_features)
         if self.transfer:
             self.transfer.check(self.encoder, self.classifier)
-            self.transfer.check_unseen([clip for split in dataset.splits for clip in corpus.readable(split.test)])
+            tested = corpus.readable([clip for split in dataset.splits for clip in split.test])
+            self.transfer.check_unseen(tested, by_name=dataset.published)
         if isinstance(corpus, TransientCorpus):
             corpus.encode(self._encodings, workers=self.workers)
         else:
@@ -118,7 +119,7 @@ class Experiment:
             classifier=classifier,
             classes=dataset.task.classes,
             multi_label=dataset.multi_label,
-            trained_on=frozenset(map(mark, fitter.clips)).union(self.transfer.trained_on if self.transfer else ()),
+            trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
         return _Model(recognizer, store, [*notes, *encoder.notes(), *classifier.notes()])
 
@@ -134,9 +135,9 @@ class Experiment:
     def _leaks(self, split: Split) -> list[str]:
         """What a given split lets from training into testing."""
         train, test = self.corpus.readable(split.train), self.corpus.readable(split.test)
-        contents, groups = {clip.content for clip in train}, {clip.group for clip in train}
+        contents, groups = {clip.identity for clip in train}, {clip.group for clip in train}
         leaks = {
-            "are copies of training videos": [clip for clip in test if clip.content in contents],
+            "are copies of training videos": [clip for clip in test if clip.identity in contents],
             "share, by name, a source with training videos": [clip for clip in test if clip.group in groups],
         }
         return [

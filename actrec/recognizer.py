@@ -42,11 +42,6 @@ _STAGES = ("reader", "features", "encoder", "classifier")
 _KINDS = (VideoReader, IDT, IDTRows, DAFS, Zoom, FisherEncoder, LinearSVM, GaussianSVM, HybridClassifier)
 
 
-def mark(video: VideoFile) -> str:
-    """Enough of a file's hash to know it again."""
-    return video.content[:16]
-
-
 def _sizes(features: Features) -> str:
     return ", ".join(f"{channel.name} {channel.size}" for channel in features.base.channels)
 
@@ -67,7 +62,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Recognizer:
-    """`trained_on` holds the `mark` of each video that any stage was fitted on."""
+    """`trained_on` identifies the videos that any stage was fitted on, for transfer to check."""
 
     reader: VideoReader
     features: Features

@@ -4,19 +4,27 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
+from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.datasets.base import Clip
 from actrec.encoders.base import Encoder
 from actrec.errors import ActrecError, first_few
 from actrec.features.base import Features
-from actrec.recognizer import Recognizer, mark
+from actrec.features.idt.rows import IDTRows
+from actrec.recognizer import Recognizer
 from actrec.settings import checked, describe
 from actrec.stage import State
+from actrec.video.file import bare_name
 
 Reuse = Literal["encoder", "reduction", "hidden"]
 
 _SHAPING = {"reduction": ("reduction", "variance", "max_dimensions"), "hidden": ("depth", "width")}
+
+
+def marks(clip: Clip) -> tuple[str, str]:
+    """Short hashes by which to know a video again: of its bytes, and of its name."""
+    return make_key("bytes", clip.identity)[:16], make_key("name", bare_name(clip.path, IDTRows.suffixes))[:16]
 
 
 class Transfer:
@@ -70,8 +78,9 @@ class Transfer:
         if faults:
             raise ActrecError(f"{self.model} was made with other settings. Give these too:\n{first_few(faults, 20)}")
 
-    def check_unseen(self, test: Sequence[Clip]) -> None:
-        if seen := [clip.name for clip in test if mark(clip) in self.trained_on]:
+    def check_unseen(self, test: Sequence[Clip], *, by_name: bool) -> None:
+        """In published sets a name is enough: J-HMDB's clips are cut from HMDB-51's, and keep their names."""
+        if seen := [clip.name for clip in test if self.trained_on.intersection(marks(clip)[: 1 + by_name])]:
             raise ActrecError(
                 f"{self.model} was fitted on {len(seen)} of this run's test videos, so the score would mean nothing. "
                 f"Test on other videos, or transfer from another model:\n{first_few(seen)}"

@@ -24,7 +24,7 @@ from actrec.video.file import VideoFile
 log = logging.getLogger(__name__)
 
 SAMPLED_VIDEOS = 300
-SAMPLE_MARGIN = 6
+SAMPLE_MARGIN = 4
 
 Encoding = tuple[Encoder, DescriptorStore]
 
@@ -76,8 +76,8 @@ class TransientCorpus(Corpus):
     def sample(self, store: DescriptorStore, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
         """Drawn evenly from a few hundred of the `videos`. Splits mostly pick the same ones, and so share the work."""
         chosen = sorted(videos, key=lambda video: make_key(seed, video.digest))[:SAMPLED_VIDEOS]
-        infos, views = {video: self._infos[video] for video in chosen}, store.features.views
-        rows = sum(expected_rows(store, info, view.version) for info in infos.values() for view in views)
+        infos, versions = {video: self._infos[video] for video in chosen}, store.features.versions
+        rows = sum(expected_rows(store, info, version) for info in infos.values() for version in versions)
         thinning = 1 << max((rows // (SAMPLE_MARGIN * size)).bit_length() - 1, 0)
         while True:
             thin = _plain(store, self._samples, thinning)
@@ -91,9 +91,10 @@ class TransientCorpus(Corpus):
         """Cache every video's vector for each of the encoders that `fit` gives, extracting it once for them all."""
         self._workers, known = workers, -1
         while known < len(self.skipped):  # a video that proves unreadable changes the training sets
-            known = len(self.skipped)
             with self.cache.temporary() as self._samples:
-                encodings = fit()
+                while known < len(self.skipped):
+                    known = len(self.skipped)
+                    encodings = fit()
             self._first = encodings[0]
             self._encode(encodings)
 

@@ -118,6 +118,14 @@ def test_training_needs_only_the_rows(tiny_set, tmp_path):
         model.predict(video)
 
 
+def test_empty_files_do_not_tie_their_people_together(tmp_path):
+    touch(tmp_path, *(f"{label}/{person}_{label}.txt" for label in ("run", "sit") for person in "abcde"))
+    for person in "abcde":
+        (tmp_path / f"sit/{person}_sit_2.txt").touch()
+    splits = Folder(root=tmp_path, split="all").read(IDTRows.suffixes).splits
+    assert sorted("".join(clip.group for clip in split.test) for split in splits) == [3 * name for name in "abcde"]
+
+
 def test_a_published_list_finds_rows_in_place_of_its_videos(tmp_path):
     touch(tmp_path, "UCF-101/Run/v_Run_g08_c01.avi.txt", "UCF-101/Run/v_Run_g01_c01.features.gz", "ucfTrainTestlist/x")
     (tmp_path / "ucfTrainTestlist/trainlist01.txt").write_text("Run/v_Run_g08_c01.avi 1")

@@ -23,7 +23,7 @@ TEST = ["Run/v_Run_g01_c01.avi"]
 def touch(root, *names):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(name)
+        (root / name).write_text(name * 9)
     return root
 
 
@@ -137,7 +137,7 @@ def test_folders_that_cannot_be_used(tmp_path, names, message):
 def test_folds_never_part_a_group_or_take_a_whole_class(rows, seed):
     clips = [Clip(Path(f"absent/{index}"), (label,), str(group)) for index, (label, group) in enumerate(rows)]
     for index, clip in enumerate(clips):
-        vars(clip)["content"] = str(index)
+        vars(clip)["identity"] = str(index)
     folds = held_out_folds(clips, seed=seed)
     assert sum(map(len, folds)) == len({index for fold in folds for index in fold})
     for fold in folds:

@@ -5,7 +5,7 @@ import torch
 
 from actrec import Recognizer
 from tests.runs import train
-from tests.videos import write_classes
+from tests.videos import moving_patch, write_classes, write_video
 
 QUICK = ["features=idt", "classifier.width=64"]
 
@@ -50,7 +50,7 @@ def test_each_kind_takes_its_layers_and_no_more(bases, target, tmp_path, experim
         # Only the second step reaches past the zeroed output. Adam then moves 0.744 of the rate, a tenth of 0.001.
         assert (moved == pytest.approx(0.744e-4, rel=0.02)) == (reuse == "hidden")
     assert (old.output.out_features, new.output.out_features) == (3, 2)
-    assert len(model.trained_on) == 15 + 10
+    assert len(model.trained_on) >= len(base.trained_on) + 10
 
 
 def test_a_bag_is_fine_tuned_from_one_network_and_cached_apart_from_a_plain_run(bases, target, tmp_path):
@@ -82,3 +82,13 @@ def test_transfers_that_cannot_work_are_refused(bases, target, tmp_path, base, c
 def test_a_model_that_was_fitted_on_the_test_videos_is_refused(bases, tiny_set, tmp_path):
     with pytest.raises(SystemExit, match="fitted on 3 of this run's test videos"):
         train(tiny_set / "train", tmp_path, f"transfer.model={bases['hybrid_fv']}", "transfer.reuse=encoder")
+
+
+def test_in_a_published_set_a_seen_name_is_enough(bases, tmp_path):
+    (root := tmp_path / "jhmdb").joinpath("splits").mkdir(parents=True)
+    for label in "ab":
+        for index, name in enumerate(("000", "new")):
+            write_video(root / f"ReCompress_Videos/{label}/{name}.avi", moving_patch((1, index), seed=ord(label)))
+        (root / f"splits/{label}_test_split1.txt").write_text("new.avi 1\n000.avi 2")
+    with pytest.raises(SystemExit, match="fitted on 2 of"):
+        train(root, tmp_path, "dataset=jhmdb", f"transfer.model={bases['hybrid_fv']}", "transfer.reuse=encoder")

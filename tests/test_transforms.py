@@ -6,7 +6,7 @@ import pytest
 
 from actrec import Recognizer
 from actrec.errors import ActrecError
-from actrec.features.transforms import Zoom
+from actrec.features.transforms import Transform, Zoom
 from tests.runs import train
 
 PLUGIN = """
@@ -27,6 +27,18 @@ def test_zoom_moves_a_point_about_the_centre():
     frame[20, 35] = 255
     [out] = Zoom(factor=2, degrees=90)(iter([frame]))
     assert np.unravel_index(out[..., 0].argmax(), (41, 61)) == (10, 30)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda frame: frame * 0.8, lambda frame: frame[..., 0], lambda frame: frame[frame[0, 0, 0] :]]
+)
+def test_frames_that_an_extractor_would_misread_are_refused(change):
+    class Faulty(Transform):
+        def __call__(self, frames):
+            return map(change, frames)
+
+    with pytest.raises(ActrecError, match=r"Faulty.*Expected uint8 RGB"):
+        list(Faulty().apply(np.full((8, 8, 3), value, np.uint8) for value in (1, 2)))
 
 
 def test_a_users_transform_is_stacked_saved_by_name_and_never_stale(tiny_set, tmp_path, monkeypatch, capsys):

@@ -123,6 +123,15 @@ def test_seq_files_give_their_frames_in_colour_even_if_cut_short(tmp_path, stamp
     assert [frame.shape for frame in VideoReader(short_side=24).frames(path)] == [(24, 32, 3)] * 8
 
 
+def test_a_damaged_image_in_a_seq_file_costs_one_frame(tmp_path):
+    path = write_seq(tmp_path / "clip.seq", numbered(3))
+    content = bytearray(path.read_bytes())
+    start = content.rindex(b"\xff\xd8\xff")
+    content[start + 3 : start + 600] = bytes(597)
+    path.write_bytes(content)
+    assert [frame.mean() for frame in VideoReader().frames(path)] == pytest.approx([20, 28, 28], abs=1)
+
+
 def test_seq_files_that_cannot_be_read_say_why(tmp_path):
     path = write_seq(tmp_path / "clip.seq", [np.zeros((8, 8, 3), np.uint8)], form=103)
     for content, cause in {path.read_bytes(): "format 103", b"": "empty", b"text" * 999: "not a Norpix"}.items():

@@ -67,7 +67,7 @@ class DescriptorStore:
         def frames() -> Iterator[np.ndarray]:
             nonlocal n_frames
             decoded = self.reader.frames(video, version.stride)
-            for frame in version.transform(decoded) if version.transform else decoded:
+            for frame in version.transform.apply(decoded) if version.transform else decoded:
                 n_frames += 1
                 on_frame()
                 yield frame

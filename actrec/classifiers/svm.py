@@ -60,6 +60,7 @@ class _SVM(Classifier):
     threshold: ClassVar[float] = 0
     bias: Tensor
     chosen: Tensor
+    validated: Tensor
 
     @property
     @abstractmethod
@@ -81,7 +82,8 @@ class _SVM(Classifier):
             best = max(tqdm(candidates, desc="Tuning the SVM", unit="setting"), key=merit)
         solution = solve_dual(kernel(*best[1:]).cpu().numpy(), targets, best[0])
         coefficients, bias = (torch.as_tensor(array, device=device) for array in solution)
-        return coefficients, {"bias": bias.float(), "chosen": bias.new_tensor(best)}
+        validated = torch.tensor(bool(data.folds))
+        return coefficients, {"bias": bias.float(), "chosen": bias.new_tensor(best), "validated": validated}
 
     def restore(self, state: State) -> None:
         for name, tensor in state.items():
@@ -90,7 +92,10 @@ class _SVM(Classifier):
     def notes(self) -> list[str]:
         settings = zip(self._grid.items(), self.chosen.tolist(), strict=True)
         tuned = [f"{name} = {value:g}" for (name, values), value in settings if len(values) > 1]
-        return [f"Tuning on the training videos gave {' and '.join(tuned)}."] if tuned else []
+        if not tuned:
+            return []
+        how = "Tuning on the training videos gave" if self.validated else "Too few videos to tune on, so"
+        return [f"{how} {' and '.join(tuned)}."]
 
 
 class LinearSVM(_SVM):

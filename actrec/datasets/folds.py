@@ -18,7 +18,7 @@ def _units(clips: Sequence[Clip]) -> list[int]:
     units = DisjointSet(range(len(clips)))
     first: dict[tuple[str, str], int] = {}
     for index, clip in enumerate(clips):
-        for tie in (("group", clip.group), ("content", clip.content)):
+        for tie in (("group", clip.group), ("content", clip.identity)):
             units.merge(first.setdefault(tie, index), index)
     return [units[index] for index in range(len(clips))]
 

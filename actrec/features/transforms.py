@@ -2,25 +2,47 @@
 
 import hashlib
 import inspect
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import cv2
 import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from actrec.errors import ActrecError
 from actrec.settings import STRICT
 
 
 class Transform(ABC):
-    """To add one, write a frozen dataclass that derives from this, in a module that workers can import."""
+    """To add one, write a frozen dataclass that derives from this, in a module that workers can import.
 
-    @property
-    def version(self) -> int | str:
-        """A part of the cache key. It follows the class's source, so that an edit is never served old descriptors."""
-        return hashlib.sha256(inspect.getsource(type(self)).encode()).hexdigest()
+    `version` is a part of the cache key. Unless a class sets it, it follows the class's source as it was imported, so
+    that an edit is never served old descriptors.
+    """
+
+    version: ClassVar[int | str]
+
+    def __init_subclass__(cls) -> None:
+        if "version" not in vars(cls):
+            try:
+                cls.version = hashlib.sha256(inspect.getsource(cls).encode()).hexdigest()
+            except (OSError, TypeError):  # typed at a prompt
+                cls.version = uuid.uuid4().hex
+
+    def apply(self, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Transform, and check the result: extractors would silently misread any other kind of frame."""
+        shape = None
+        for frame in self(frames):
+            shape = shape or frame.shape
+            if frame.dtype != np.uint8 or frame.shape != shape or shape[2:] not in {(3,), (4,)}:
+                raise ActrecError(
+                    f"{self} gave a {frame.dtype} frame of shape {frame.shape}. Expected uint8 RGB, "
+                    "(height, width, 3), of one size throughout a video."
+                )
+            yield frame
 
     @abstractmethod
     def __call__(self, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -34,9 +56,7 @@ class Zoom(Transform):
     factor: Annotated[float, Field(ge=1)] = 1.25
     degrees: float = 0
 
-    @property
-    def version(self) -> int:
-        return 1
+    version: ClassVar[int] = 1
 
     def __call__(self, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         for frame in frames:

@@ -128,8 +128,13 @@ def pyav_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
 
 
 def seq_frames(path: Path, shape: tuple[int, int]) -> Iterator[LazyFrame]:
+    shown: np.ndarray = np.zeros((*shape, 3), np.uint8)
+
     def convert(image: bytes) -> np.ndarray:
-        return cv2.resize(seq.decode(image), shape[::-1], interpolation=cv2.INTER_AREA)
+        nonlocal shown
+        with suppress(VideoError):  # a player holds the last picture too
+            shown = cv2.resize(seq.decode(image), shape[::-1], interpolation=cv2.INTER_AREA)
+        return shown.copy()
 
     return (partial(convert, image) for image in seq.images(path))
 

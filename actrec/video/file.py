@@ -11,6 +11,7 @@ VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov"),
     *(".mp4", ".mpeg", ".mpg", ".mts", ".seq", ".webm", ".wmv"),
 )
+_EMPTY_SIZE = 20  # what gzip makes of nothing
 
 
 def _hash(path: Path) -> str:
@@ -41,8 +42,14 @@ class VideoFile:
 
     @cached_property
     def content(self) -> str:
-        """SHA-256 of the file's bytes, which its copies and its parts share."""
+        """SHA-256 of the file's bytes."""
         return _hash(self.path)
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for copies of one video. Files with nothing in them are not copies of each other."""
+        telling = self.content and self.path.stat().st_size > _EMPTY_SIZE
+        return self.content if telling else f"empty {self.path}"
 
     @cached_property
     def digest(self) -> str:

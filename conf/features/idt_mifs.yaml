@@ -5,4 +5,5 @@ defaults:
 
 _target_: actrec.features.dafs.DAFS
 strides: [1, 2, 3, 4]
+transforms: []
 mirror: false
