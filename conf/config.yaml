@@ -41,6 +41,8 @@ hydra:
         python train.py dataset=folder dataset.root=DIR
         python extract.py features=idt dataset=ucf101 workers=8
 
+      See also `actrec compare --help` and `actrec export --help`.
+
       Choose with group=option:
 
       $APP_CONFIG_GROUPS
