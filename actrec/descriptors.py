@@ -7,11 +7,15 @@ import numpy as np
 
 
 class Channel(NamedTuple):
-    """A run of `size` columns whose values lie in [0, 1], or in [-1, 1] if `signed`."""
+    """A run of `size` columns whose values lie in [0, 1], or in [-1, 1] if `signed`.
+
+    `fine` says that they are too small to store in a byte, as those of a long unit vector are.
+    """
 
     name: str
     size: int
     signed: bool = False
+    fine: bool = False
 
 
 class Descriptors(NamedTuple):

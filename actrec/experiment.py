@@ -1,41 +1,51 @@
 """Runs the stages for each of a data set's splits."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
 
-from actrec.cache.descriptor_data import encode
-from actrec.cache.descriptors import DescriptorStore
+from actrec.branch import Branch
 from actrec.classifiers.base import Classifier
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip, Split
 from actrec.encoders.base import Encoder
+from actrec.errors import ActrecError
 from actrec.evaluation.results import Outcome, Result, SplitResult
-from actrec.fitting import Fitter
+from actrec.fitting import Fitter, Part
 from actrec.mirroring import encodings_needed, settle_mirroring
 from actrec.preflight import check_classes, check_memory
 from actrec.recognizer import Recognizer
+from actrec.supply import Supply
 from actrec.transfer import Transfer, marks
-from actrec.transient import Encoding, TransientCorpus
+from actrec.transient import Encoding, TransientSupply
+from actrec.weighting import has_open_weight, settle_fusion, settle_llc_weight
 
 log = logging.getLogger(__name__)
 
 
+class Pair(NamedTuple):
+    """What becomes a branch of each model."""
+
+    supply: Supply
+    encoder: Encoder
+
+
 class _Model(NamedTuple):
     recognizer: Recognizer
-    store: DescriptorStore
+    parts: list[Part]
     notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """`encoder` and `classifier` are unfitted, and stay so: each split fits copies."""
+    """Several `pairs` are fused. Their encoders and `classifier` are unfitted, and stay so: each split fits copies."""
 
     corpus: Corpus
-    encoder: Encoder
+    pairs: Mapping[str, Pair]
     classifier: Classifier
     transfer: Transfer | None = None
     workers: int
@@ -67,7 +77,7 @@ class Experiment:
             task=dataset.task,
             splits=splits,
             skipped={video.name: cause for video, cause in self.corpus.skipped.items()},
-            motionless=[clip.name for clip in self.corpus.motionless()],
+            motionless=list({clip.name: 0 for supply, _ in self.pairs.values() for clip in supply.motionless()}),
             notes=notes,
         )
         return result, kept
@@ -76,18 +86,24 @@ class Experiment:
         """Refuse what cannot work, then do the extraction for every split."""
         corpus, dataset = self.corpus, self.corpus.dataset
         check_classes(corpus)
-        n_features = self.encoder.max_size(corpus.features.base.channels)
+        pairs, n_classes = self.pairs.values(), len(dataset.task.classes)
+        n_features = sum(encoder.max_size(supply.features.base.channels, n_classes) for supply, encoder in pairs)
         check_memory(dataset, self.classifier, n_features)
+        if any(isinstance(supply, TransientSupply) and has_open_weight(encoder) for supply, encoder in pairs):
+            raise ActrecError("Choosing llc_weight needs the descriptors. Give it, or use cache_descriptors=true.")
         if self.transfer:
-            self.transfer.check(self.encoder, self.classifier)
+            self.transfer.check([encoder for _, encoder in pairs], self.classifier)
             tested = corpus.readable([clip for split in dataset.splits for clip in split.test])
             self.transfer.check_unseen(tested, by_name=dataset.published)
-        if isinstance(corpus, TransientCorpus):
-            corpus.encode(self._encodings, workers=self.workers)
-        else:
-            reserve = 4 * n_features * len(dataset.clips) * len(dataset.training_sets)
-            corpus.extract(workers=self.workers, reserve=reserve)
-        check_classes(corpus)
+        known = -1
+        while known < len(corpus.skipped):  # a video that proves unreadable changes the training sets
+            known = len(corpus.skipped)
+            for pair in pairs:
+                if isinstance(pair.supply, TransientSupply):
+                    pair.supply.encode(partial(self._encodings, pair))
+                else:
+                    pair.supply.extract(reserve=4 * n_features * len(dataset.clips) * len(dataset.training_sets))
+            check_classes(corpus)
 
     def _fitter(self, clips: Sequence[Clip]) -> Fitter:
         return Fitter(
@@ -99,38 +115,51 @@ class Experiment:
             device=self.device,
         )
 
-    def _encodings(self) -> list[Encoding]:
+    def _encodings(self, pair: Pair) -> list[Encoding]:
         dataset, encodings = self.corpus.dataset, []
         for clips in dataset.training_sets:
-            store, fitter = self.corpus.store(clips), self._fitter(clips)
-            encodings += encodings_needed(store, self.encoder, fitter, published=dataset.published)
+            store, fitter = pair.supply.store(clips), self._fitter(clips)
+            encodings += encodings_needed(store, pair.encoder, fitter, published=dataset.published)
         return encodings
+
+    def _part(self, pair: Pair, clips: Sequence[Clip], fitter: Fitter) -> tuple[Part, list[str]]:
+        supply, encoder = pair
+        store, mirroring = settle_mirroring(
+            supply.store(clips), encoder, fitter, published=self.corpus.dataset.published
+        )
+        encoder, weighting = settle_llc_weight(encoder, store, fitter)
+        encoder = fitter.encoder(encoder, store)
+        return Part(encoder, store), [*supply.notes(clips), *mirroring, *weighting, *encoder.notes()]
 
     def _fit(self, clips: Sequence[Clip]) -> _Model:
         dataset, fitter = self.corpus.dataset, self._fitter(clips)
-        store, notes = settle_mirroring(self.corpus.store(clips), self.encoder, fitter, published=dataset.published)
-        encoder = fitter.encoder(self.encoder, store)
-        classifier = fitter.classifier(self.classifier, encoder, store)
+        named, notes = {}, []
+        for name, pair in self.pairs.items():
+            named[name], own = self._part(pair, clips, fitter)
+            notes += [f"{name}: {note}" for note in own] if len(self.pairs) > 1 else own
+        parts, fusion = settle_fusion(named, fitter)
+        classifier = fitter.classifier(self.classifier, parts)
         recognizer = Recognizer(
-            reader=self.corpus.model_reader(store),
-            features=store.features,
-            precision=store.precision,
-            encoder=encoder,
+            reader=self.corpus.model_reader(clips),
+            branches=[Branch(store.features, encoder, weight) for encoder, store, weight in parts],
+            precision=parts[0].store.precision,
             classifier=classifier,
             classes=dataset.task.classes,
             multi_label=dataset.multi_label,
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
-        return _Model(recognizer, store, [*notes, *encoder.notes(), *classifier.notes()])
+        return _Model(recognizer, parts, [*notes, *fusion, *classifier.notes()])
 
     def _test(self, model: _Model, split: Split) -> SplitResult:
         recognizer, readable = model.recognizer, self.corpus.readable(split.test)
-        predictions = recognizer.classify(encode(recognizer.encoder, model.store, readable, workers=self.workers))
+        predictions = recognizer.classify(self._fitter(split.train).vectors(model.parts, readable))
         outcomes = {clip: Outcome(clip.name, clip.labels) for clip in split.test}
         for clip, prediction in zip(readable, predictions, strict=True):
             outcomes[clip] = Outcome(clip.name, clip.labels, prediction.labels, list(prediction.scores.values()))
         n_train = len(self.corpus.readable(split.train))
-        return SplitResult(split.number, n_train, list(outcomes.values()), recognizer.classifier.curves())
+        own = {name: supply.own_score(split.train, split.test) for name, (supply, _) in self.pairs.items()}
+        networks = {name: score for name, score in own.items() if score is not None}
+        return SplitResult(split.number, n_train, list(outcomes.values()), recognizer.classifier.curves(), networks)
 
     def _leaks(self, split: Split) -> list[str]:
         """What a given split lets from training into testing."""

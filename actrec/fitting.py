@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from actrec.branch import fused
 from actrec.cache.descriptor_data import encode, fit_encoder, vectors_key
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_fit, cached_tensors
@@ -20,6 +22,14 @@ from actrec.encoders.base import Encoder
 from actrec.stage import fingerprint
 from actrec.task import Task, top_is_right
 from actrec.transfer import Transfer
+
+
+class Part(NamedTuple):
+    """A branch in training: a fitted encoder, and the descriptors that it reads."""
+
+    encoder: Encoder
+    store: DescriptorStore
+    weight: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,25 +52,30 @@ class Fitter:
         return held_out_folds(self.clips, seed=self.seed)
 
     @cached_property
-    def _key(self) -> str:
+    def key(self) -> str:
+        """Stands for the clips, their labels and folds, and the seed."""
         digests, folds = [clip.digest for clip in self.clips], [fold.tolist() for fold in self.folds]
         return make_key(digests, [clip.labels for clip in self.clips], self.task, folds, self.seed)
 
     def encoder(self, unfitted: Encoder, store: DescriptorStore) -> Encoder:
         if self.transfer:
             return self.transfer.encoder.to(self.device)
-        return fit_encoder(unfitted, store, self.clips, seed=self.seed, device=self.device)
+        return fit_encoder(unfitted, store, self.clips, self.targets, seed=self.seed, device=self.device)
 
-    def classifier(self, unfitted: Classifier, encoder: Encoder, store: DescriptorStore) -> Classifier:
+    def vectors(self, parts: Sequence[Part], clips: Sequence[Clip]) -> Tensor:
+        vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, _ in parts]
+        return fused(vectors, [part.weight for part in parts])
+
+    def classifier(self, unfitted: Classifier, parts: Sequence[Part]) -> Classifier:
         inherited = self.transfer.inherited if self.transfer else {}
 
         def fit(stage: Classifier) -> None:
-            vectors = encode(encoder, store, self.clips, workers=self.workers)
+            vectors = self.vectors(parts, self.clips)
             data = TrainingSet(vectors, torch.as_tensor(self.targets), self.task, self.folds, inherited)
             stage.fit(data, seed=self.seed, device=self.device)
 
-        inputs = [vectors_key(encoder, store), self._key, fingerprint(inherited)]
-        return cached_fit(store.cache, unfitted, inputs, fit, self.device)
+        sources = [(vectors_key(encoder, store), weight) for encoder, store, weight in parts]
+        return cached_fit(parts[0].store.cache, unfitted, [sources, self.key, fingerprint(inherited)], fit, self.device)
 
     def cross_validate(self, encoder: Encoder, *stores: DescriptorStore) -> np.ndarray:
         """Which clips (stores, n) a linear SVM gets right while they are held out. It trains on the first store's."""
@@ -70,7 +85,7 @@ class Fitter:
             versions = [encode(encoder, store, self.clips, workers=self.workers) for store in stores]
             return {"scores": torch.as_tensor(judge.cross_validate(versions, self.targets, self.folds, self.device))}
 
-        key = make_key(judge, judge.version, [vectors_key(encoder, store) for store in stores], self._key)
+        key = make_key(*judge.key, [vectors_key(encoder, store) for store in stores], self.key)
         cache = stores[0].cache
         scores = cached_tensors(cache, cache.path("validation", key), compute)["scores"].numpy()
         return np.array([top_is_right(self.targets, version) for version in scores])

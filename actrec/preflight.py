@@ -34,6 +34,6 @@ def check_memory(dataset: Dataset, classifier: Classifier, n_features: int) -> N
     if needed > (total := psutil.virtual_memory().total):
         raise ActrecError(
             f"Training on {n_videos} vectors of {n_features:,} values needs about {readable_size(needed)} of "
-            f"memory, and this machine has {readable_size(total)}. Lower encoder.n_components, or a network's "
-            "classifier.width."
+            f"memory, and this machine has {readable_size(total)}. Lower encoder.n_components or encoder.n_words, "
+            "or a network's classifier.width."
         )

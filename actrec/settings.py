@@ -19,25 +19,36 @@ def _name(kind: type) -> str:
     return kind.__name__ if kind.__module__.startswith("actrec.") else f"{_USER}{kind.__name__}"
 
 
+def _names(kind: type) -> list[str]:
+    """A constructor's arguments. Its `**` argument stands for those of the parent class."""
+    names = []
+    for name, parameter in inspect.signature(kind).parameters.items():
+        names += _names(kind.__bases__[0]) if parameter.kind is parameter.VAR_KEYWORD else [name]
+    return names
+
+
 def describe(stage: object) -> Any:
     """A stage as JSON data. It must keep each constructor argument in an attribute of the same name."""
-    if isinstance(stage, str | int | float | dict | None):
+    if isinstance(stage, str | int | float | None):
         return stage
+    if isinstance(stage, dict):
+        return {name: describe(item) for name, item in stage.items()}
     if isinstance(stage, tuple | list):
         return [describe(item) for item in stage]
-    names = inspect.signature(type(stage)).parameters
-    return {"kind": _name(type(stage)), **{name: describe(getattr(stage, name)) for name in names}}
+    return {"kind": _name(type(stage)), **{name: describe(getattr(stage, name)) for name in _names(type(stage))}}
 
 
 def rebuild(description: Any, kinds: Collection[type]) -> Any:
     """Undo `describe`. Only the classes in `kinds` can be named, so a description cannot run other code."""
     if isinstance(description, list):
         return [rebuild(item, kinds) for item in description]
-    if not (isinstance(description, dict) and "kind" in description):
+    if not isinstance(description, dict):
         return description
     known = {_name(kind): kind for kind in kinds}
     arguments = {name: rebuild(value, kinds) for name, value in description.items() if name != "kind"}
-    if (kind := description["kind"]) in known:
+    if (kind := description.get("kind")) is None:
+        return arguments
+    if kind in known:
         return known[kind](**arguments)
     if kind.startswith(_USER):
         raise ActrecError(

@@ -16,6 +16,11 @@ class Stage(nn.Module, ABC):
 
     version: ClassVar[int]
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Stands for all that decides the fit, apart from the data."""
+        return self, self.version
+
     @abstractmethod
     def restore(self, state: State) -> None:
         """Become the fitted stage that had this `state_dict`. Shapes depend on the data, so they come from it."""

@@ -11,6 +11,7 @@ from actrec.datasets.base import Clip
 from actrec.encoders.base import Encoder
 from actrec.errors import ActrecError, first_few
 from actrec.features.base import Features
+from actrec.features.deep.tunable import Tunable
 from actrec.features.idt.rows import IDTRows
 from actrec.recognizer import Recognizer
 from actrec.settings import checked, describe
@@ -37,11 +38,15 @@ class Transfer:
     @checked
     def __init__(self, *, model: Path, reuse: Reuse, features: Features) -> None:
         self.model, self.reuse = model.expanduser(), reuse
+        if isinstance(features, Tunable) and features.finetune:
+            raise ActrecError(
+                "A transferred encoder would not fit a newly tuned backbone. Use features.finetune=false."
+            )
         self._base = Recognizer.load(self.model, features=features)
 
     @property
     def encoder(self) -> Encoder:
-        return self._base.encoder
+        return self._base.branches[0].encoder
 
     @property
     def trained_on(self) -> frozenset[str]:
@@ -62,8 +67,12 @@ class Transfer:
         parts = {"encoder": "encoder", "reduction": "encoder and reduction", "hidden": "encoder and hidden layers"}
         return f"The {parts[self.reuse]} came from {self.model}."
 
-    def check(self, encoder: Encoder, classifier: Classifier) -> None:
+    def check(self, encoders: Sequence[Encoder], classifier: Classifier) -> None:
         """The run's settings must describe what it takes over, so that none of them is silently ignored."""
+        if len(encoders) > 1 or len(self._base.branches) > 1:
+            raise ActrecError("Transfer works between models of one kind of features, not to or from a fusion.")
+        if type(encoder := encoders[0]) is not type(self.encoder):
+            raise ActrecError(f"{self.model} has a {type(self.encoder).__name__}. Choose that encoder here too.")
         faults = _differences("encoder", encoder, self.encoder, describe(encoder))
         if self.reuse != "encoder":
             base = self._base.classifier

@@ -9,16 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from actrec.cache.descriptor_data import cached_vector, single_threaded_pool, vector_paths
-from actrec.cache.descriptors import DescriptorStore
+import numpy as np
+
+from actrec.cache.descriptor_data import cached_vector, vector_paths
+from actrec.cache.descriptors import DescriptorStore, Sample
 from actrec.cache.extraction import expected_rows, extract_missing
 from actrec.cache.fitted import is_whole
 from actrec.cache.store import Cache, make_key, readable_size
 from actrec.cache.workers import Job, execute
-from actrec.corpus import Corpus
 from actrec.datasets.base import Clip
-from actrec.descriptors import Descriptors
 from actrec.encoders.base import Encoder
+from actrec.supply import Supply
+from actrec.threads import single_threaded_pool
 from actrec.video.file import VideoFile
 
 log = logging.getLogger(__name__)
@@ -37,14 +39,14 @@ def _plain(store: DescriptorStore, cache: Cache, thinning: int = 1) -> Descripto
 class _EmptyStore(DescriptorStore):
     """Holds nothing. A sample is extracted when it is asked for."""
 
-    corpus: "TransientCorpus"
+    supply: "TransientSupply"
 
     @property
     def sample_key(self) -> str:
         return make_key(self.key, SAMPLED_VIDEOS, SAMPLE_MARGIN)
 
-    def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
-        return self.corpus.sample(self, videos, size, seed=seed)
+    def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Sample:
+        return self.supply.sample(self, videos, size, seed=seed)
 
 
 class _Order(NamedTuple):
@@ -62,44 +64,43 @@ def _encode_video(cache: Cache, video: VideoFile, orders: Sequence[_Order], on_f
             pool.submit(cached_vector, cache, order.path, pickle.loads(order.encoder), store.chunks(video)).result()
 
 
-class TransientCorpus(Corpus):
+class TransientSupply(Supply):
     """Call `encode` in place of `extract`. A worker keeps the descriptors of just the video that it is on."""
 
     _samples: Cache
-    _workers: int
     _first: Encoding
 
     def store(self, train: Sequence[Clip]) -> DescriptorStore:
         store = super().store(train)
-        return _EmptyStore(store.cache, store.features, store.reader, store.precision, corpus=self)
+        return _EmptyStore(store.cache, store.features, store.reader, store.precision, supply=self)
 
-    def sample(self, store: DescriptorStore, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
+    def sample(self, store: DescriptorStore, videos: Sequence[VideoFile], size: int, *, seed: int) -> Sample:
         """Drawn evenly from a few hundred of the `videos`. Splits mostly pick the same ones, and so share the work."""
         chosen = sorted(videos, key=lambda video: make_key(seed, video.digest))[:SAMPLED_VIDEOS]
-        infos, versions = {video: self._infos[video] for video in chosen}, store.features.versions
+        infos, versions = {video: self.corpus.infos[video] for video in chosen}, store.features.versions
         rows = sum(expected_rows(store, info, version) for info in infos.values() for version in versions)
         thinning = 1 << max((rows // (SAMPLE_MARGIN * size)).bit_length() - 1, 0)
         while True:
             thin = _plain(store, self._samples, thinning)
-            self._skip(extract_missing(thin, infos, workers=self._workers))
-            readable = [video for video in chosen if video not in self.skipped]
+            self.corpus.skip(extract_missing(thin, infos, workers=self._workers))
+            readable = [video for video in chosen if video not in self.corpus.skipped]
             if (rows := sum(map(thin.count, readable))) >= size or thinning == 1:
-                return thin.sample(readable, size, seed=seed)
+                descriptors, owners = thin.sample(readable, size, seed=seed)
+                return Sample(descriptors, np.array([videos.index(video) for video in readable], int)[owners])
             thinning = max(rows * thinning // (2 * size), 1)  # there is far less motion than is typical
 
-    def encode(self, fit: Callable[[], list[Encoding]], *, workers: int) -> None:
+    def encode(self, fit: Callable[[], list[Encoding]]) -> None:
         """Cache every video's vector for each of the encoders that `fit` gives, extracting it once for them all."""
-        self._workers, known = workers, -1
-        while known < len(self.skipped):  # a video that proves unreadable changes the training sets
-            with self.cache.temporary() as self._samples:
-                while known < len(self.skipped):
-                    known = len(self.skipped)
-                    encodings = fit()
-            self._first = encodings[0]
-            self._encode(encodings)
+        known = -1
+        with self.cache.temporary() as self._samples:
+            while known < len(self.corpus.skipped):  # a video that proves unreadable changes the training sets
+                known = len(self.corpus.skipped)
+                encodings = fit()
+        self._first = encodings[0]
+        self._encode(encodings)
 
     def _encode(self, encodings: Sequence[Encoding]) -> None:
-        infos = self._readable_infos()
+        infos = self.corpus.readable_infos(self.corpus.dataset.clips)
         videos = list({video.digest: video for video in infos}.values())
         orders: dict[VideoFile, list[_Order]] = {}
         size = 0
@@ -125,9 +126,9 @@ class TransientCorpus(Corpus):
             "Encoding %d of %d videos: about %s in %s", len(jobs), len(infos), readable_size(size), self.cache.root
         )
         causes = execute(jobs, workers=self._workers, title="Extracting and encoding")
-        self._skip({video: causes[video.digest] for video in infos if video.digest in causes})
+        self.corpus.skip({video: causes[video.digest] for video in infos if video.digest in causes})
 
     def motionless(self) -> list[Clip]:
-        clips, (encoder, store) = self.readable(self.dataset.clips), self._first
+        clips, (encoder, store) = self.corpus.readable(self.corpus.dataset.clips), self._first
         paths = zip(clips, vector_paths(encoder, store, clips), strict=True)
         return [clip for clip, path in paths if not cached_vector(self.cache, path, encoder, store.chunks(clip)).any()]

@@ -8,6 +8,7 @@ defaults:
   - trainer: default
   - logger: wandb
   - experiment: hybrid_fv_pca
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -17,10 +18,13 @@ cache_precision: uint8 # or float32, at four times the size
 cache_descriptors: true # false: encode while extracting, and store only the vectors
 boxes_dir: null # a folder of .bb files, to keep people out of the camera's motion
 train_per_class: null # a number: train on only so many videos of each class
+codebook_words: 200 # the global codebook's size, for the encoders that use the agglomerative one
 decoder: pyav # or decord
 workers: null # null: one for each core
 seed: 0
 device: auto # auto, cpu, cuda or cuda:N
+
+fuse: {} # further pairs of features and encoder, by name: see experiment/fusion.yaml
 
 transfer:
   model: null # an earlier run's model folder
@@ -32,6 +36,9 @@ hydra:
   sweep:
     dir: ${output_dir}
   output_subdir: null
+  callbacks:
+    study:
+      _target_: actrec.cli.study.Study
   help:
     app_name: actrec
     template: |-

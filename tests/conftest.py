@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from actrec.errors import ActrecError
+from actrec.features.deep.weights import repository_file
+from tests import stand_ins
 from tests.videos import write_classes
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
@@ -23,6 +26,26 @@ def real_data():
     if "ACTREC_TEST_DATA" not in os.environ:
         pytest.skip("needs real videos: set ACTREC_TEST_DATA (see docs/development.md)")
     return Path(os.environ["ACTREC_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Call it with a Hugging Face repository to skip the test unless its weights can be had."""
+
+    def require(name):
+        try:
+            repository_file(name)
+        except ActrecError as error:
+            pytest.skip(str(error))
+        return name
+
+    return require
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    """For each kind, the overrides that give a small member of it with random weights."""
+    return stand_ins.write_all(tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

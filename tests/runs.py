@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,13 @@ from unittest.mock import patch
 from actrec.cli.main import main
 
 CHECKOUT = Path(__file__).parents[1]
-SMALL = ["dataset=folder", "encoder.n_components=8", "trainer.max_epochs=20", "workers=1", "logger.mode=disabled"]
+SMALL = ["dataset=folder", "trainer.max_epochs=20", "workers=1", "logger.mode=disabled"]
 
 
 def overrides(root, folder, *extra):
-    return [*SMALL, f"dataset.root={root}", f"cache_dir={folder / 'cache'}", f"output_dir={folder / 'run'}", *extra]
+    other_encoder = any(re.match(r"encoder=(?!fisher)|experiment=hfv|sweep=", each) for each in extra)
+    paths = [f"dataset.root={root}", f"cache_dir={folder / 'cache'}", f"output_dir={folder / 'run'}"]
+    return [*SMALL, *([] if other_encoder else ["encoder.n_components=8"]), *paths, *extra]
 
 
 def call(*arguments):

@@ -76,3 +76,59 @@ def spatial_fisher_vector(x, positions, weights, means, variances):
     posteriors = special.softmax(np.log(weights) + stats.norm.logpdf(x[:, None], means, np.sqrt(variances)).sum(2), 1)
     z = (positions - stats.uniform.mean()) / stats.uniform.std()
     return (np.c_[posteriors.T @ z, posteriors.T @ (z * z - 1) / np.sqrt(2)] / np.sqrt(weights)[:, None]).ravel()
+
+
+def by_distance(row, words):
+    return np.argsort([np.linalg.norm(row - word) for word in words])
+
+
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
+def vq(x, words):
+    return np.mean([np.eye(len(words))[by_distance(row, words)[0]] for row in x], axis=0)
+
+
+def soft_assignment(x, words, beta=1.0):
+    votes = np.array([[np.exp(-beta * np.sum((row - word) ** 2)) for word in words] for row in x])
+    return (votes / votes.sum(1, keepdims=True)).mean(0)
+
+
+def vlad(x, words):
+    sums = np.zeros_like(words)
+    for row in x:
+        nearest = by_distance(row, words)[0]
+        sums[nearest] += row - words[nearest]
+    return sums.ravel() / len(x)
+
+
+def rvlad(x, words, residual="scalar"):
+    nearest = [words[by_distance(row, words)[0]] for row in x]
+    centres = [word.mean() for word in nearest] if residual == "scalar" else nearest
+    return np.mean([unit(row - centre) for row, centre in zip(x, centres, strict=True)], axis=0)
+
+
+def llc(x, words, n_neighbors=5, beta=0.2):
+    """By Lagrange's conditions for the least |row - code B|^2 + ridge |code|^2 with sum(code) = 1."""
+    codes = np.zeros((len(x), len(words)))
+    for code, row in zip(codes, x, strict=True):
+        nearest = by_distance(row, words)[:n_neighbors]
+        basis, ones = words[nearest], np.ones((len(nearest), 1))
+        ridge = beta * np.sum((basis - row) ** 2) * np.eye(len(nearest))
+        system = np.block([[basis @ basis.T + ridge, ones], [ones.T, np.zeros((1, 1))]])
+        code[nearest] = np.linalg.solve(system, [*basis @ row, 1])[:-1]
+    return codes.max(0)
+
+
+def hfv(x, words, llc_weight=1.0, residual="scalar", **coding):
+    return np.r_[llc_weight * unit(llc(x, words, **coding)), unit(rvlad(x, words, residual))]
+
+
+def normalized(channels, scheme):
+    order = {"1": 1, "2": 2}.get(scheme[-1])
+    if "power" in scheme:
+        channels = [np.sign(channel) * np.sqrt(np.abs(channel)) for channel in channels]
+    if order:
+        channels = [channel / np.linalg.norm(channel, order) / len(channels) ** (1 / order) for channel in channels]
+    return np.concatenate(channels)

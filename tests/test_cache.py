@@ -72,10 +72,11 @@ def test_a_sample_is_distinct_rows_from_all_videos(store, video, tmp_path, monke
     videos = [video, VideoFile(write_video(tmp_path / "dog" / "000.avi", moving_patch((0, 1.5), n_frames=40)))]
     fill(store, *videos, workers=2)
     owned = [{row.tobytes() for row in np.hstack(joined(store.chunks(each)))} for each in videos]
-    drawn = {row.tobytes() for row in np.hstack(store.sample(videos, 100, seed=0))}
+    drawn = {row.tobytes() for row in np.hstack(store.sample(videos, 100, seed=0).descriptors)}
     assert len(drawn) == sum(len(drawn & rows) for rows in owned) == 100
     assert min(len(drawn & rows) for rows in owned) > 20
-    assert {row.tobytes() for row in np.hstack(store.sample(videos, 10**6, seed=0))} == owned[0] | owned[1]
+    everything, owners = store.sample(videos, 10**6, seed=0)
+    assert [{row.tobytes() for row in np.hstack(everything)[owners == index]} for index in (0, 1)] == owned
 
 
 def test_an_entry_follows_the_content_and_the_settings(store, video, tmp_path, monkeypatch):

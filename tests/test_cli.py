@@ -9,7 +9,10 @@ from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
 from actrec.encoders.fisher import FisherEncoder
+from actrec.encoders.rvlad import HFV, RVLAD
 from actrec.features.dafs import DAFS
+from actrec.features.deep.image import TimmModel
+from actrec.features.deep.xclip import XCLIP
 from actrec.features.idt import IDT
 from actrec.settings import describe
 from tests.runs import CHECKOUT, call, overrides, read_run, train
@@ -30,6 +33,12 @@ from tests.test_idt import REFERENCE
         (["experiment=idt_baseline"], "encoder", FisherEncoder(sta=False, double_norm=False)),
         (["classifier=svm_gaussian"], "classifier", GaussianSVM()),
         (["features=idt_reference"], "features", REFERENCE),
+        (["experiment=hfv_resnext"], "encoder", HFV(llc_weight="auto")),
+        (["experiment=hfv_stresnet"], "encoder", HFV(llc_weight="auto", n_words=150)),
+        (["experiment=hfv_stresnet", "encoder=rvlad"], "encoder", RVLAD(n_words=150)),
+        (["encoder=hfv_equal"], "encoder", HFV()),
+        (["features=resnet50"], "features", TimmModel()),
+        (["experiment=fusion"], "fuse.backbone.features", XCLIP()),
     ],
 )
 def test_presets_agree_with_the_python_defaults(choices, group, expected):
@@ -50,6 +59,16 @@ def test_presets_agree_with_the_python_defaults(choices, group, expected):
         (["dataset.split=first"], ["dataset.split=first", "'all'"]),
         (["features=idt_rows", "features.strides=[1,2]"], ["need videos"]),
         (["boxes_dir=/no/such/place"], ["boxes_dir"]),
+        (["encoder=hfv", "encoder.beta=0", "+encoder.n_word=3"], ["encoder.beta=0"]),
+        (["encoder=hfv", "+encoder.n_word=3"], ["encoder.n_word=3: no such"]),
+        (["encoder=hfv", "cache_descriptors=false"], ["llc_weight"]),
+        (["experiment=hfv_resnext"], ["resnext-101-64f-kinetics.pth", "https://", "features=resnext101_imagenet"]),
+        (["features=st_resnet", "features.tuning.patience=0"], ["features.tuning.patience=0"]),
+        (["features=st_resnet", "features.weights=no such (1).pth"], ["no such (1).pth does not exist"]),
+        (["features=timm", "features.name=resnet51"], ["timm has no model resnet51"]),
+        (["features=kinetics", "features.name=x3d"], ["x3d_m"]),
+        (["+features@fuse.more.features=xclip"], ["fuse.more", "+encoder@fuse.NAME.encoder"]),
+        (["experiment=fusion", "features=idt_rows"], ["Fusion needs videos"]),
         (["device=cuda:99"], ["device=cpu"]),
         (["dataset.root=/no/such/place"], ["is not a folder", "<class>/"]),
         (["experiment=hybrid_fv", "classifier.width=90000000"], ["of memory", "classifier.width"]),

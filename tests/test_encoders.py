@@ -82,7 +82,7 @@ def test_the_fisher_vector_is_the_slow_one_however_it_is_chunked(seed, sta, doub
         parts.append(slow.root_and_l2(slow.fisher_vector(np.c_[x, positions] if sta else x, *model)))
     expected = slow.root_and_l2(np.concatenate(parts)) if double_norm else np.concatenate(parts) / np.sqrt(2)
     found = encoder(Descriptors(values[i : i + chunk], positions[i : i + chunk]) for i in range(0, 3000, chunk)).numpy()
-    assert len(found) == encoder.max_size(CHANNELS)
+    assert len(found) == encoder.max_size(CHANNELS, 2)
     # Compared before the roots, whose slope at zero is infinite.
     power = 4 if double_norm else 2
     raw, expected_raw = (np.sign(vector) * (vector / expected.max()) ** power for vector in (found, expected))
@@ -102,12 +102,12 @@ def test_the_pyramid_and_the_spatial_vector_are_the_slow_ones(seed, spatial):
         parts += [slow.fisher_vector(x[cell], *model) for cell in cells]
         parts += [slow.spatial_fisher_vector(x, positions, *model)] * spatial
     expected, found = np.concatenate([*map(slow.root_and_l2, parts)]) / np.sqrt(len(parts)), encoder([chunk]).numpy()
-    assert len(found) == encoder.max_size(CHANNELS)
+    assert len(found) == encoder.max_size(CHANNELS, 2)
     np.testing.assert_allclose(found * abs(found), expected * abs(expected), atol=1e-5)
 
 
 def test_the_papers_vector_length():
-    assert FisherEncoder().max_size(IDT().channels) == 116_736
+    assert FisherEncoder().max_size(IDT().channels, 101) == 116_736
 
 
 def test_no_descriptors_give_the_zero_vector():

@@ -124,7 +124,7 @@ def test_a_damaged_or_foreign_model_is_refused(tiny_set, tmp_path):
     train(tiny_set, tmp_path, "experiment=fv_svm", "features=idt")
     folder = tmp_path / "run/model"
     settings = json.loads((folder / "model.json").read_bytes())
-    faults = {"newer actrec": {"format_version": 2}, "Unknown stage": {"features": {"kind": "os.system"}}}
+    faults = {"newer actrec": {"format_version": 2}, "Unknown stage": {"reader": {"kind": "os.system"}}}
     for message, change in {**faults, "does not belong": {"weights_fingerprint": ""}}.items():
         (folder / "model.json").write_text(json.dumps(settings | change))
         with pytest.raises(ActrecError, match=message):
@@ -152,7 +152,7 @@ def test_the_main_job_on_real_ucf101_files(real_data, tmp_path):
     assert [row["label"] for row in rows] == ["Diving", "PullUps", "PushUps"]
     assert metrics["score"] > 60
     model = Recognizer.load(folder / "model")
-    assert len(model.features.views) == 8
+    assert len(model.branches[0].features.views) == 8
     _, scores = model.predict(rows[1]["path"])
     assert scores == pytest.approx({name: float(rows[1][name]) for name in scores}, abs=1e-4)
     assert model.classifier.networks[0].hidden[0][0].in_features == 116_736

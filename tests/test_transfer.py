@@ -41,7 +41,7 @@ def test_each_kind_takes_its_layers_and_no_more(bases, target, tmp_path, experim
     choices = [f"transfer.model={bases[experiment]}", f"transfer.reuse={reuse}", "trainer.max_epochs=2"]
     train(target, tmp_path, f"experiment={experiment}", *QUICK, *choices, "seed=1")
     base, model = Recognizer.load(bases[experiment]), Recognizer.load(tmp_path / "run/model")
-    torch.testing.assert_close(model.encoder.tensors(), base.encoder.tensors(), rtol=0, atol=0)
+    torch.testing.assert_close(*(each.branches[0].encoder.tensors() for each in (model, base)), rtol=0, atol=0)
     if experiment == "hybrid_fv_pca":
         assert torch.equal(model.classifier.pca.components, base.classifier.pca.components) == (reuse != "encoder")
     old, new = (each.classifier.networks[0] for each in (base, model))

@@ -1,21 +1,21 @@
 """The LightningDataModule over cached descriptors, and the vectors made from it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from tqdm import tqdm
 
-from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.descriptors import DescriptorStore, Sample
 from actrec.cache.fitted import cached_fit, cached_tensors
 from actrec.cache.store import Cache, make_key
 from actrec.descriptors import Descriptors
 from actrec.encoders.base import Encoder
 from actrec.stage import fingerprint
+from actrec.threads import single_threaded_pool
 from actrec.video.file import VideoFile
 
 
@@ -28,7 +28,7 @@ class DescriptorDataModule(LightningDataModule):
         super().__init__()
         self.store, self.videos, self.n_samples, self.seed = store, videos, n_samples, seed
 
-    def train_dataloader(self) -> Iterator[Descriptors]:
+    def train_dataloader(self) -> Iterator[Sample]:
         """One batch: the sample to fit an encoder on."""
         yield self.store.sample(self.videos, self.n_samples, seed=self.seed)
 
@@ -38,19 +38,28 @@ class DescriptorDataModule(LightningDataModule):
 
 
 def fit_encoder(
-    encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, seed: int, device: torch.device
+    encoder: Encoder,
+    store: DescriptorStore,
+    videos: Sequence[VideoFile],
+    targets: np.ndarray,
+    *,
+    seed: int,
+    device: torch.device,
 ) -> Encoder:
     data = DescriptorDataModule(store, videos, n_samples=encoder.n_samples, seed=seed)
 
     def fit(stage: Encoder) -> None:
-        stage.fit(next(data.train_dataloader()), store.features.base.channels, seed=seed, device=device)
+        sample, owners = next(data.train_dataloader())
+        stage.fit(sample, store.features.base.channels, seed=seed, device=device, targets=targets[owners])
 
-    return cached_fit(store.cache, encoder, [store.sample_key, [video.digest for video in videos], seed], fit, device)
+    labels = [np.argwhere(targets).tolist()] if encoder.supervised else []
+    inputs = [store.sample_key, [video.digest for video in videos], seed, *labels]
+    return cached_fit(store.cache, encoder, inputs, fit, device)
 
 
 def vectors_key(encoder: Encoder, store: DescriptorStore) -> str:
     """Made from the encoder's weights, not its history: two hosts may fit the same encoder to different last bits."""
-    return make_key(store.key, encoder, encoder.version, fingerprint(encoder.tensors()))
+    return make_key(store.key, *encoder.key, fingerprint(encoder.tensors()))
 
 
 def vector_paths(encoder: Encoder, store: DescriptorStore, videos: Iterable[VideoFile]) -> list[Path]:
@@ -60,18 +69,6 @@ def vector_paths(encoder: Encoder, store: DescriptorStore, videos: Iterable[Vide
 
 def cached_vector(cache: Cache, path: Path, encoder: Encoder, chunks: Iterable[Descriptors]) -> Tensor:
     return cached_tensors(cache, path, lambda: {"vector": encoder(chunks).cpu()})["vector"]
-
-
-@contextmanager
-def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
-    """A video to a thread is faster than torch's threads on each chunk, and its sums do not depend on `workers`."""
-    threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
 
 
 def encode(encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, workers: int) -> Tensor:

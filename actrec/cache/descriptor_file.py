@@ -21,14 +21,18 @@ class Extent(NamedTuple):
 
 
 class RowFormat:
-    """In uint8, a channel's range is cut into 254 equal steps, so that zero is exact whether or not it is signed."""
+    """In uint8, a channel's range is cut into 254 equal steps, so that zero is exact whether or not it is signed.
+
+    Fine channels take float16 in its place.
+    """
 
     def __init__(self, channels: Sequence[Channel], precision: Precision) -> None:
         signed = np.repeat([channel.signed for channel in channels], [channel.size for channel in channels])
-        self._compact = precision == "uint8"
+        stored = "<f4" if precision == "float32" else "<f2" if any(channel.fine for channel in channels) else "u1"
+        self._compact = stored == "u1"
         self._zero = np.where(signed, 127, 0).astype(np.float32)
         self._steps = np.where(signed, 127, 254).astype(np.float32)
-        self.dtype = np.dtype([("positions", "<f4", 3), ("values", "u1" if self._compact else "<f4", len(signed))])
+        self.dtype = np.dtype([("positions", "<f4", 3), ("values", stored, len(signed))])
 
     def pack(self, descriptors: Descriptors) -> np.ndarray:
         rows = np.empty(len(descriptors.values), self.dtype)
@@ -46,9 +50,10 @@ class RowFormat:
 
 
 def write_rows(path: Path, form: RowFormat, chunks: Iterable[Descriptors]) -> int:
-    """Stream the rows to a new file, and return their number. `seal` completes it."""
-    with path.open("wb") as file:
-        file.seek(_HEADER.size)
+    """Add rows to a file, and return their number. `seal` completes it."""
+    with path.open("ab") as file:
+        if not file.tell():
+            file.write(bytes(_HEADER.size))
         return sum(file.write(form.pack(chunk).data) for chunk in chunks) // form.dtype.itemsize
 
 

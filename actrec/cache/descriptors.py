@@ -1,9 +1,11 @@
 """Videos' descriptors in the cache: an entry for each version, with mirrored views derived on reading."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +29,40 @@ def _thinned(chunks: Iterator[Descriptors], step: int) -> Iterator[Descriptors]:
         seen += len(values)
 
 
+class Sample(NamedTuple):
+    """`owners` (n,) holds, for each row, the index of its video."""
+
+    descriptors: Descriptors
+    owners: np.ndarray
+
+
+class Entry:
+    """Counts a video's frames as an extractor takes them, and the rows that come back."""
+
+    def __init__(
+        self,
+        video: VideoFile,
+        frames: Iterator[np.ndarray],
+        on_frame: Callable[[], object],
+        path: Path,
+        form: RowFormat,
+    ) -> None:
+        self.video, self._frames, self._on_frame, self._path, self._form = video, frames, on_frame, path, form
+        self._n_frames, self._n_rows = 0, write_rows(path, form, [])
+
+    def frames(self) -> Iterator[np.ndarray]:
+        for frame in self._frames:
+            self._n_frames += 1
+            self._on_frame()
+            yield frame
+
+    def write(self, chunks: Iterable[Descriptors]) -> None:
+        self._n_rows += write_rows(self._path, self._form, chunks)
+
+    def seal(self) -> None:
+        seal(self._path, Extent(self._n_rows, max(self._n_frames, 1)))
+
+
 @dataclass(frozen=True)
 class DescriptorStore:
     """With `thinning`, it keeps only one row in so many, which is enough to draw a sample from."""
@@ -43,7 +79,7 @@ class DescriptorStore:
 
     @cached_property
     def _extractor_key(self) -> str:
-        return make_key(self.features.base, self.features.base.version, self.reader, self.precision, self.thinning)
+        return make_key(*self.features.base.key, self.reader, self.precision, self.thinning)
 
     @cached_property
     def key(self) -> str:
@@ -61,23 +97,21 @@ class DescriptorStore:
     def missing(self, video: VideoFile) -> list[Version]:
         return [each for each in self.features.versions if read_extent(self.path(video, each), self.form) is None]
 
-    def extract(self, video: VideoFile, version: Version, on_frame: Callable[[], None] = lambda: None) -> None:
-        n_frames = 0
-
-        def frames() -> Iterator[np.ndarray]:
-            nonlocal n_frames
-            decoded = self.reader.frames(video, version.stride)
-            for frame in version.transform.apply(decoded) if version.transform else decoded:
-                n_frames += 1
-                on_frame()
-                yield frame
-
-        chunks = self.features.base.describe(video, frames())
+    @contextmanager
+    def writing(self, video: VideoFile, version: Version, on_frame: Callable[[], object]) -> Iterator[Entry]:
+        """A new entry, which is stored if the block succeeds."""
         with self.cache.writing(self.path(video, version)) as partial:
-            n_rows = write_rows(partial, self.form, chunks if self.thinning == 1 else _thinned(chunks, self.thinning))
+            decoded = self.reader.frames(video, version.stride)
+            frames = version.transform.apply(decoded) if version.transform else decoded
+            yield (entry := Entry(video, frames, on_frame, partial, self.form))
             if replace(video).digest != video.digest:
                 raise VideoError("the file changed during the run")
-            seal(partial, Extent(n_rows, max(n_frames, 1)))
+            entry.seal()
+
+    def extract(self, video: VideoFile, version: Version, on_frame: Callable[[], None] = lambda: None) -> None:
+        with self.writing(video, version, on_frame) as entry:
+            chunks = self.features.base.describe(video, entry.frames())
+            entry.write(chunks if self.thinning == 1 else _thinned(chunks, self.thinning))
 
     def complete(self, video: VideoFile, on_frame: Callable[[], None] = lambda: None) -> None:
         for version in self.missing(video):
@@ -105,10 +139,11 @@ class DescriptorStore:
             for start in range(0, extent.rows, CHUNK_ROWS):
                 yield self._read(view, path, extent, slice(start, start + CHUNK_ROWS))
 
-    def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Descriptors:
+    def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Sample:
         """Up to `size` rows, drawn evenly and without replacement from all the videos' views."""
         entries = [entry for video in videos for entry in self._entries(video)]
-        total = sum(extent.rows for *_, extent in entries)
+        ends = np.cumsum([extent.rows for *_, extent in entries], dtype=int)
+        total = int(ends[-1]) if entries else 0
         picks = np.sort(np.random.default_rng(seed).choice(total, min(size, total), replace=False))
         width = sum(channel.size for channel in self.features.base.channels)
         sample = Descriptors(np.empty((len(picks), width), np.float32), np.empty((len(picks), 3), np.float32))
@@ -120,4 +155,4 @@ class DescriptorStore:
                 )
                 sample.values[span], sample.positions[span] = self._read(view, path, extent, picks[span] - offset)
             offset += extent.rows
-        return sample
+        return Sample(sample, np.searchsorted(ends, picks, side="right") // len(self.features.views))

@@ -1,4 +1,4 @@
-"""Filling the descriptor cache. Nothing here, or in a worker, imports torch."""
+"""Filling the descriptor cache. For trajectories, nothing here or in a worker imports torch."""
 
 import logging
 from collections.abc import Mapping
@@ -6,8 +6,8 @@ from functools import partial
 
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import readable_size
-from actrec.cache.workers import Job, execute
-from actrec.features.base import Version
+from actrec.cache.workers import Job, execute, frame_bar
+from actrec.features.base import BatchExtractor, Version
 from actrec.video.decoders import VideoInfo
 from actrec.video.file import VideoFile
 
@@ -36,8 +36,16 @@ def extract_missing(
         log.info("The descriptors of all %d videos are cached.", len(videos))
         return {}
     size = rows * store.form.dtype.itemsize + reserve
-    store.cache.require_space(size, "The cache", " Training with cache_descriptors=false stores only the vectors.")
+    batched = isinstance(store.features.base, BatchExtractor)
+    remedy = "" if batched else " Training with cache_descriptors=false stores only the vectors."
+    store.cache.require_space(size, "The cache", remedy)
     n_videos = len({job.video for job in jobs})
     log.info("Extracting %d of %d videos: about %s in %s", n_videos, len(videos), readable_size(size), store.cache.root)
-    causes = execute(jobs, workers=workers, title="Extracting")
+    if batched:
+        from actrec.cache.batched import extract_batched  # noqa: PLC0415
+
+        with frame_bar(jobs, "Extracting") as bar:
+            causes = extract_batched(store, [job.video for job in jobs], workers=workers, on_frame=bar.update)
+    else:
+        causes = execute(jobs, workers=workers, title="Extracting")
     return {video: causes[video.digest] for video in videos if video.digest in causes}

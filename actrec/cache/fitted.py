@@ -55,7 +55,7 @@ def cached_fit(
 
     A fresh fit is restored from its tensors too, so that a run behaves alike whether or not it found the entry.
     """
-    path = cache.path("fitted", make_key(unfitted, unfitted.version, inputs))
+    path = cache.path("fitted", make_key(*unfitted.key, inputs))
     if path.exists():
         log.info("The fitted %s is cached.", type(unfitted).__name__)
 

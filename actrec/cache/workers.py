@@ -68,14 +68,17 @@ def _pool(workers: int, progress: Any) -> Executor:
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process, (progress,))
 
 
+def frame_bar(jobs: list[Job], title: str) -> tqdm:
+    return tqdm(total=sum(job.frames for job in jobs), desc=title, unit="frame", smoothing=0.02, mininterval=0.5)
+
+
 def execute(jobs: list[Job], *, workers: int, title: str) -> dict[str, str]:
     """Do the jobs, and return the cause for each video that could not be read, by its digest."""
     jobs = sorted(jobs, key=lambda job: -job.frames)  # so that no worker is left with a long video at the end
     # The frames done in each job, then a flag to stop. It needs no lock, which a dying worker could take with it.
     progress = multiprocessing.RawArray("q", len(jobs) + 1)
     done = np.ctypeslib.as_array(progress)
-    total = sum(job.frames for job in jobs)
-    bar = tqdm(total=total, desc=title, unit="frame", smoothing=0.02, mininterval=0.5)
+    bar = frame_bar(jobs, title)
     pool, causes = _pool(min(workers, len(jobs)), progress), {}
     try:
         futures = [pool.submit(_run, job, index) for index, job in enumerate(jobs)]
@@ -84,7 +87,7 @@ def execute(jobs: list[Job], *, workers: int, title: str) -> dict[str, str]:
             while not finished:
                 if finished := bool(wait([future], timeout=0.5).done):
                     done[index] = job.frames  # which was an estimate
-                bar.update(min(int(done.sum()), total) - int(bar.n))
+                bar.update(min(int(done.sum()), int(bar.total or 0)) - int(bar.n))
             if cause := future.result():
                 causes[job.video.digest] = cause
     except BrokenExecutor as error:

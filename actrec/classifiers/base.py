@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from types import MappingProxyType
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,9 +28,10 @@ class TrainingSet(NamedTuple):
 
 
 class Classifier(Stage):
-    """In a multi-label task, a score above `threshold` says that the class is present."""
-
-    threshold: ClassVar[float]
+    @property
+    @abstractmethod
+    def threshold(self) -> float:
+        """In a multi-label task, a score above this says that the class is present."""
 
     @abstractmethod
     def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None: ...

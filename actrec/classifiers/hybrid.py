@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Annotated, ClassVar, Literal
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.network import Network, probabilities
 from actrec.encoders.pca import PCA, fit_whitening
+from actrec.epochs import best_epoch, epoch_note
 from actrec.settings import checked
 from actrec.stage import State, section, sections
 
@@ -28,7 +28,6 @@ class HybridClassifier(Classifier):
     """
 
     version: ClassVar[int] = 1
-    threshold: ClassVar[float] = 0.5
     multi_label: Tensor
 
     @checked
@@ -55,6 +54,10 @@ class HybridClassifier(Classifier):
         self.pca: PCA | None = None
         self.networks = nn.ModuleList()
         self.history = nn.Module()
+
+    @property
+    def threshold(self) -> float:
+        return 0.5
 
     def _new_network(self, n_features: int, n_classes: int) -> Network:
         n_hidden = self.depth - (self.reduction == "pca")
@@ -104,7 +107,7 @@ class HybridClassifier(Classifier):
         if data.folds:
             held_out = torch.as_tensor(data.folds[0])
             curves = self._train(data, held_out, epochs=epochs, n_models=1, seed=seed, device=device)
-            epochs = int(np.lexsort(np.array([curves["val_loss"], -np.round(curves["val_score"], 3)]))[0]) + 1
+            epochs = best_epoch(curves)
         none = torch.arange(0)
         refit = self._train(data, none, epochs=epochs, n_models=self.n_models, seed=seed, device=device)
         curves["refit_loss"] = refit["train_loss"]
@@ -147,9 +150,4 @@ class HybridClassifier(Classifier):
         return {name: values.tolist() for name, values in self.history.named_buffers()}
 
     def notes(self) -> list[str]:
-        curves = self.curves()
-        epochs = len(curves["refit_loss"])
-        if "val_score" not in curves:
-            return [f"Too few videos to hold any out, so the network trained for all {epochs} epochs."]
-        best = curves["val_score"][epochs - 1]
-        return [f"Epoch {epochs} of {self.max_epochs} was best on validation videos ({best:.1f} %)."]
+        return [epoch_note(self.curves())]

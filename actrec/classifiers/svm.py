@@ -19,6 +19,8 @@ from actrec.linalg import combine, gram, inner
 from actrec.settings import checked
 from actrec.stage import State
 
+DEFAULT_C = 100.0
+
 Choices = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
@@ -57,10 +59,13 @@ class _SVM(Classifier):
     """
 
     version: ClassVar[int] = 1
-    threshold: ClassVar[float] = 0
     bias: Tensor
     chosen: Tensor
     validated: Tensor
+
+    @property
+    def threshold(self) -> float:
+        return 0
 
     @property
     @abstractmethod
@@ -102,7 +107,7 @@ class LinearSVM(_SVM):
     weight: Tensor
 
     @checked
-    def __init__(self, *, C: Choices = 100.0) -> None:  # noqa: N803 (the name in the paper and in scikit-learn)
+    def __init__(self, *, C: Choices = DEFAULT_C) -> None:  # noqa: N803 (the name in the paper and in scikit-learn)
         super().__init__()
         self.C = C
 
@@ -110,7 +115,7 @@ class LinearSVM(_SVM):
     def _grid(self) -> dict[str, Sequence[float]]:
         return {"C": _listed(self.C)}
 
-    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:  # noqa: ARG002
+    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
         products = gram(data.vectors, device)
         coefficients, state = self._solve(data, lambda: products, device)
         self.restore({"weight": combine(coefficients, data.vectors), **state})
@@ -118,7 +123,7 @@ class LinearSVM(_SVM):
     def forward(self, vectors: Tensor) -> Tensor:
         return torch.nn.functional.linear(vectors, self.weight, self.bias)
 
-    def memory_needed(self, n_videos: int, n_features: int) -> int:  # noqa: ARG002
+    def memory_needed(self, n_videos: int, n_features: int) -> int:
         return 28 * n_videos**2
 
     def cross_validate(
@@ -141,7 +146,7 @@ class GaussianSVM(_SVM):
     coefficients: Tensor
 
     @checked
-    def __init__(self, *, C: Choices = 100.0, gamma: Choices = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0)) -> None:  # noqa: N803
+    def __init__(self, *, C: Choices = DEFAULT_C, gamma: Choices = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0)) -> None:  # noqa: N803
         super().__init__()
         self.C, self.gamma = C, gamma
 
@@ -149,7 +154,7 @@ class GaussianSVM(_SVM):
     def _grid(self) -> dict[str, Sequence[float]]:
         return {"C": _listed(self.C), "gamma": _listed(self.gamma)}
 
-    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:  # noqa: ARG002
+    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
         products = gram(data.vectors, device)
         squares = products.diagonal()
         coefficients, state = self._solve(data, lambda gamma: _gaussian(products, squares, squares, gamma), device)

@@ -1,10 +1,10 @@
 """From a composed Hydra config to checked objects."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -18,10 +18,15 @@ from actrec.corpus import Corpus
 from actrec.datasets.base import Source
 from actrec.datasets.variations import with_boxes, with_few_training_videos
 from actrec.errors import ActrecError
-from actrec.features.base import Features
+from actrec.evaluation.results import MAIN
+from actrec.features.base import BatchExtractor, Features
+from actrec.supply import Supply
 from actrec.video.reader import Decoder, VideoReader
 
-GROUPS = ("dataset", "features", "encoder", "classifier", "trainer", "logger", "transfer")
+if TYPE_CHECKING:
+    import torch
+
+GROUPS = ("dataset", "features", "encoder", "classifier", "trainer", "logger", "transfer", "fuse")
 TRAINER_KEYS = ("max_epochs", "precision")
 
 T = TypeVar("T")
@@ -36,6 +41,7 @@ class RunSettings(BaseModel, extra="forbid"):
     cache_descriptors: bool
     boxes_dir: Path | None
     train_per_class: PositiveInt | None
+    codebook_words: PositiveInt
     decoder: Decoder
     workers: PositiveInt | None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
@@ -46,11 +52,22 @@ class RunSettings(BaseModel, extra="forbid"):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return self.workers or cores or 1
 
+    @property
+    def torch_device(self) -> "torch.device":
+        import torch  # noqa: PLC0415 (extracting trajectories does without)
+
+        found = "cuda" if torch.cuda.is_available() else "cpu"
+        device = torch.device(found if self.device == "auto" else self.device)
+        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise ActrecError(f"device is {device}, but torch sees {count} CUDA devices. Use device=auto or cpu.")
+        return device
+
 
 def _faults(prefix: str, error: ValidationError) -> list[str]:
     faults: dict[str, list[str]] = {}
     for fault in error.errors():
-        key = prefix + str(fault["loc"][0]) if fault["loc"] else prefix.rstrip(".")
+        depth = 2 if fault["loc"][:1] == ("tuning",) else 1  # elsewhere, what follows names a member of a union
+        key = (prefix + ".".join(map(str, fault["loc"][:depth]))).rstrip(".")
         unknown = fault["type"] in {"unexpected_keyword_argument", "extra_forbidden"}
         heading = f"{key}={fault['input']}" if fault["loc"] else key
         faults.setdefault(heading, []).append("no such setting" if unknown else fault["msg"])
@@ -71,6 +88,14 @@ class Builder:
             self._reader = VideoReader(decoder=self.run.decoder)
         self._config = config
         self._faults += [f"trainer.{key}: no such setting" for key in config.trainer if key not in TRAINER_KEYS]
+        self._fused = []
+        for name, pair in self.settings["fuse"].items():
+            if name != MAIN and isinstance(pair, dict) and pair.keys() == {"features", "encoder"}:
+                self._fused.append(name)
+            else:
+                self._faults.append(
+                    f"fuse.{name}: expected +features@fuse.NAME.features and +encoder@fuse.NAME.encoder"
+                )
 
     @contextmanager
     def _collecting(self, prefix: str) -> Iterator[None]:
@@ -86,7 +111,11 @@ class Builder:
 
     def build(self, group: str) -> Any:
         with self._collecting(f"{group}."):
-            return instantiate(self._config[group], _convert_="all")
+            return instantiate(OmegaConf.select(self._config, group), _convert_="all")
+
+    def build_each(self, group: str) -> dict[str, Any]:
+        """The features, or the encoder, of each branch by its name."""
+        return {MAIN: self.build(group)} | {name: self.build(f"fuse.{name}.{group}") for name in self._fused}
 
     def make(self, group: str, kind: Callable[..., T], **arguments: object) -> T | None:
         """For a group whose object needs more than its settings."""
@@ -98,7 +127,17 @@ class Builder:
         if self._faults:
             raise ActrecError("Invalid settings:\n" + "\n".join(f"  {fault}" for fault in self._faults))
 
-    def corpus(self, source: Source, features: Features, kind: type[Corpus] = Corpus) -> Corpus:
+    def loaded(self, features: Mapping[str, Features]) -> dict[str, Features]:
+        """With backbones' weights read and checked."""
+        self.check()
+        if len(features) > 1 and not all(each.base.reads_video for each in features.values()):
+            raise ActrecError("Fusion needs videos, and some of these features come from files of descriptors.")
+        return {
+            name: each.loaded(device=self.run.torch_device) if isinstance(each, BatchExtractor) else each
+            for name, each in features.items()
+        }
+
+    def corpus(self, source: Source, features: Features) -> Corpus:
         """Build this last: reading a data set is the first real work."""
         self.check()
         dataset = source.read(features.base.suffixes)
@@ -108,5 +147,19 @@ class Builder:
             if not features.base.reads_video:
                 raise ActrecError("boxes_dir acts on extraction from videos, and these features come from files.")
             dataset = with_boxes(dataset, self.run.boxes_dir.expanduser())
-        cache = Cache(self.run.cache_dir.expanduser())
-        return kind(dataset, features, cache=cache, reader=self._reader, precision=self.run.cache_precision)
+        return Corpus(dataset, features.base, self._reader)
+
+    def supply(self, corpus: Corpus, features: Features) -> Supply:
+        """A backbone's descriptors are always cached: they are smaller than a Fisher vector."""
+        run = self.run
+        shared: dict[str, Any] = {"cache": Cache(run.cache_dir.expanduser()), "precision": run.cache_precision}
+        shared["workers"] = run.n_workers
+        if getattr(features, "finetune", False):
+            from actrec.tuned_supply import TunedSupply  # noqa: PLC0415 (these two import torch)
+
+            return TunedSupply(corpus, cast(Any, features), seed=run.seed, **shared)
+        if not (run.cache_descriptors or isinstance(features, BatchExtractor)):
+            from actrec.transient import TransientSupply  # noqa: PLC0415
+
+            return TransientSupply(corpus, features, **shared)
+        return Supply(corpus, features, **shared)

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +15,7 @@ from actrec.errors import ActrecError
 
 CONFIGURED = {"train": "train and score a recogniser", "extract": "fill the descriptor cache"}
 PLAIN = {"compare": "gather runs into one table", "export": "write trajectories as the 2013 C++ tool does"}
-_PATH_KEYS = ("dataset.root", "output_dir", "cache_dir", "boxes_dir", "transfer.model")
+_PATH_KEYS = ("dataset.root", "output_dir", "cache_dir", "boxes_dir", "transfer.model", "features.weights")
 
 # A wheel holds conf/ inside the package; a checkout has it beside the package.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -28,7 +29,7 @@ def quote_paths(arguments: list[str]) -> list[str]:
     for argument in arguments:
         key, _, value = argument.partition("=")
         for_hydra = value == "null" or value.startswith(("'", '"')) or (multirun and "," in value)
-        plain = key in _PATH_KEYS and not for_hydra
+        plain = re.sub(r"^fuse\.\w+\.", "", key) in _PATH_KEYS and not for_hydra
         quoted.append(f"{key}={QuotedString(value, Quote.single).with_quotes()}" if plain else argument)
     return quoted
 

@@ -61,9 +61,13 @@ class Dataset:
         return list(dict.fromkeys(clip for split in self.splits for clip in (*split.train, *split.test)))
 
     @property
+    def models(self) -> list[tuple[Sequence[Clip], Sequence[Clip]]]:
+        """The training and test clips of each model that a run fits."""
+        return [*((train, test) for _, train, test in self.splits), *([(self.clips, ())] if self.own_split else [])]
+
+    @property
     def training_sets(self) -> list[Sequence[Clip]]:
-        """The clips of each model that a run fits."""
-        return [*(split.train for split in self.splits), *([self.clips] if self.own_split else [])]
+        return [train for train, _ in self.models]
 
     @cached_property
     def task(self) -> Task:

@@ -11,6 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from actrec.datasets.base import Clip
 
 MAX_FOLDS = 5
+ENOUGH_HELD_OUT = 1000
 
 
 def _units(clips: Sequence[Clip]) -> list[int]:
@@ -42,3 +43,8 @@ def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
             needed = units[~np.isin(labels, labels[rest])]
             folds.append(held[~np.isin(units[held], needed)])
     return [fold for fold in folds if len(fold)]
+
+
+def enough_folds(folds: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    """The first folds, up to a thousand videos: further ones cost as much, and seldom change a choice."""
+    return folds[: 1 + int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT))]

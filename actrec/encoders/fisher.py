@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
@@ -10,19 +11,15 @@ from tqdm import tqdm
 
 from actrec.descriptors import Channel, Descriptors, columns
 from actrec.encoders import pyramid
-from actrec.encoders.base import Encoder
+from actrec.encoders.base import Encoder, check_sample
 from actrec.encoders.gmm import GMM, fit_gmm
+from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
-from actrec.errors import ActrecError
 from actrec.settings import checked
 from actrec.stage import State, section, sections
 
 MIN_ROWS_PER_COMPONENT = 20
 SPATIAL_TERMS = 6
-
-
-def root_and_l2(vector: Tensor) -> Tensor:
-    return nn.functional.normalize(vector.sign() * vector.abs().sqrt(), dim=-1)
 
 
 class STA(nn.Module):
@@ -72,7 +69,7 @@ class FisherLayer(nn.Module):
         parts = [self._gradients(cell[:, :width]) for cell in pyramid.cells(sums)]
         if self.spatial:
             parts.append((sums.sum(0)[:, width:] / self.gmm.weights[:, None].sqrt()).flatten())
-        return nn.functional.normalize(torch.cat([root_and_l2(part) for part in parts]), dim=0)
+        return normalize(torch.cat([normalize(part, "power_l2") for part in parts]), "l2")
 
 
 class FisherEncoder(Encoder):
@@ -109,24 +106,29 @@ class FisherEncoder(Encoder):
     def _reduced_size(self, size: int) -> int:
         return max(int(size * self.pca_fraction), 1)
 
-    def max_size(self, channels: Sequence[Channel]) -> int:
+    def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
         cell = 2 * sum(self._reduced_size(channel.size) + 3 * self.sta for channel in channels)
         n_cells = pyramid.N_CELLS if self.pyramid else 1
         return self.n_components * (n_cells * cell + SPATIAL_TERMS * self.spatial * len(channels))
 
-    def fit(self, sample: Descriptors, channels: Sequence[Channel], *, seed: int, device: torch.device) -> None:
-        if not len(sample.values):
-            raise ActrecError(
-                "No training video gave any descriptors. Trajectories need visible motion, and with the default "
-                "settings at least 16 frames of at least 32x32 pixels."
-            )
+    def fit(
+        self,
+        sample: Descriptors,
+        channels: Sequence[Channel],
+        *,
+        seed: int,
+        device: torch.device,
+        targets: np.ndarray | None = None,
+    ) -> None:
+        check_sample(sample)
         n_components = min(self.n_components, max(len(sample.values) // MIN_ROWS_PER_COMPONENT, 1))
         values, positions = (torch.as_tensor(array, device=device) for array in sample)
         generator = torch.Generator().manual_seed(seed)
         self.channels = nn.ModuleList()
         for span in tqdm(columns(channels).values(), desc="Fitting PCA and GMMs", unit="channel"):
             x = values[:, span]
-            pca, sta = fit_pca(x, self._reduced_size(x.shape[1])), STA(self.sta)
+            # Past the rank of a small sample, the axes would be arbitrary.
+            pca, sta = fit_pca(x, min(self._reduced_size(x.shape[1]), max(len(x) - 1, 1))), STA(self.sta)
             gmm = fit_gmm(sta(pca(x), positions), n_components, n_iterations=self.n_iterations, generator=generator)
             self.channels.append(FisherLayer(pca, sta, gmm, spatial=self.spatial))
 
@@ -140,7 +142,7 @@ class FisherEncoder(Encoder):
                 for layer, x, total in zip(layers, values.split(sizes, dim=1), sums, strict=True):
                     layer.accumulate(x, positions, total[region])
         vector = torch.cat([layer(total) for layer, total in zip(layers, sums, strict=True)])
-        return (root_and_l2(vector) if self.double_norm else nn.functional.normalize(vector, dim=0)).float()
+        return normalize(vector, "power_l2" if self.double_norm else "l2").float()
 
     def restore(self, state: State) -> None:
         self.channels = nn.ModuleList()

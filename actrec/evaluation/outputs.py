@@ -21,7 +21,7 @@ def summary(result: Result) -> str:
     lines = [f"{result.dataset}, {len(result.task.classes)} classes: {result.task.metric} {result.score:.1f} %"]
     lines += [
         f"  split {number}: {result.split_scores[number]:.1f} % on {len(outcomes)} test videos, trained on {n_train}"
-        for number, n_train, outcomes, _ in result.splits
+        for number, n_train, outcomes, *_ in result.splits
     ]
     lines += [f"  {remark}" for remark in result.remarks()]
     lines += [f"    {path}: {cause}" for path, cause in result.skipped.items()]
@@ -35,6 +35,7 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
         "metric": result.task.metric,
         "score": result.score,
         "splits": result.split_scores,
+        "network_scores": result.network_scores,
         "per_class": [row._asdict() for row in result.per_class()],
         "confused_pairs": [pair._asdict() for pair in result.confused_pairs()],
         "skipped": [{"path": path, "reason": cause} for path, cause in result.skipped.items()],

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from actrec.task import Curve, Task
 
 N_CONFUSED_PAIRS = 5
+MAIN = "features"  # the name of the branch that every run has
 
 
 class Outcome(NamedTuple):
@@ -23,10 +25,13 @@ class Outcome(NamedTuple):
 
 
 class SplitResult(NamedTuple):
+    """`network_scores` are those of fine-tuned backbones' own classifiers, by the branch's name."""
+
     number: int
     n_train: int
     outcomes: Sequence[Outcome]
     curves: Mapping[str, Sequence[float]]
+    network_scores: Mapping[str, float] = MappingProxyType({})
 
 
 class ClassResult(NamedTuple):
@@ -79,6 +84,11 @@ class Result:
     def score(self) -> float:
         return fmean(self.split_scores.values())
 
+    @property
+    def network_scores(self) -> dict[str, float]:
+        names = self.splits[0].network_scores
+        return {name: fmean(split.network_scores[name] for split in self.splits) for name in names}
+
     @cached_property
     def precision_recall(self) -> dict[str, list[Curve]]:
         """For each class, a curve from each split that tests it."""
@@ -119,6 +129,8 @@ class Result:
     def remarks(self) -> list[str]:
         """All that a reader should know before trusting the score."""
         remarks = list(self.notes)
+        for name, score in self.network_scores.items():
+            remarks.append(f"The fine-tuned network{'' if name == MAIN else f' of {name}'} alone scores {score:.1f} %.")
         if self.task.background:
             remarks.append(f"The class {self.task.background} is left out of the mean.")
         if self.motionless:

@@ -1,8 +1,9 @@
 """What the rest of the pipeline asks of features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -59,6 +60,11 @@ class Extractor(Features):
         return self
 
     @property
+    def key(self) -> tuple[object, ...]:
+        """Stands for all here that decides the descriptors."""
+        return self, self.version
+
+    @property
     def reads_video(self) -> bool:
         return self.suffixes == VIDEO_SUFFIXES
 
@@ -74,10 +80,44 @@ class Extractor(Features):
     def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         """Stream the descriptors of a `file`. Its `frames` are decoded only as they are taken."""
 
-    @abstractmethod
     def mirror(self, descriptors: Descriptors) -> Descriptors:
-        """The descriptors that the horizontally flipped video would give."""
+        """The descriptors that the horizontally flipped video would give, if they can be derived."""
+        raise NotImplementedError
 
     @abstractmethod
     def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
         """How many descriptors to expect of a video with frames of this (height, width), for disk estimates."""
+
+
+class Window(NamedTuple):
+    """`pixels` is (frames, height, width, channels) uint8, and `time` its middle, in frames of the video."""
+
+    pixels: np.ndarray
+    time: float
+
+
+class BatchExtractor(Extractor):
+    """Gives one descriptor for each window. A batch may hold the windows of several videos."""
+
+    @property
+    @abstractmethod
+    def batch_size(self) -> int: ...
+
+    @abstractmethod
+    def loaded(self, *, device: Any) -> Self:
+        """A copy for a torch device, whose weights have been read and checked."""
+
+    @abstractmethod
+    def batches_at_once(self, workers: int) -> int:
+        """How many threads should call `describe_batch`."""
+
+    @abstractmethod
+    def windows(self, frames: Iterable[np.ndarray]) -> Iterator[Window]: ...
+
+    @abstractmethod
+    def describe_batch(self, windows: Sequence[Window]) -> Descriptors: ...
+
+    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
+        windows = self.windows(frames)
+        while batch := list(islice(windows, self.batch_size)):
+            yield self.describe_batch(batch)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.features.base import Extractor, Features, Version, View
+from actrec.features.base import BatchExtractor, Extractor, Features, Version, View
 from actrec.features.transforms import Transform
 from actrec.settings import STRICT
 
@@ -26,6 +26,8 @@ class DAFS(Features):
     mirror: bool | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:
+        if isinstance(self.extractor, BatchExtractor):
+            raise ValueError("DAFS stacks trajectories; a backbone's augmentation is part of its fine-tuning")
         if not self.extractor.reads_video and self.versions != [Version()]:
             raise ValueError("strides and transforms need videos; descriptors from files can only be mirrored")
 

@@ -1,6 +1,6 @@
 """Dense optical flow at every level of a pyramid whose scale grows by the square root of two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -12,6 +12,7 @@ from actrec.video.median import median5
 from actrec.video.resample import Resampler
 
 SCALE_STEP = 2**0.5
+MIN_SIDE, MAX_LEVELS = 32, 8
 
 
 class Level(NamedTuple):
@@ -83,3 +84,28 @@ class PyramidFlow:
                 farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
             for axis in range(2):
                 median5(space.flow[axis], space.rows, out[index][axis])
+
+
+def with_flow(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each RGB frame but the last, with u and v (2, height, width) to the next. A lone frame comes with no motion.
+
+    The flow's array is reused for the next frame.
+    """
+    frames = iter(frames)
+    if (previous := next(frames, None)) is None:
+        return
+    flow = PyramidFlow(pyramid(previous.shape[:2], min_side=MIN_SIDE, max_levels=MAX_LEVELS))
+    grey, fields = planes(*previous.shape[:2], dtype=np.uint8), [planes(2, *level.shape) for level in flow.levels]
+
+    def expanded(frame: np.ndarray, out: list[np.ndarray]) -> list[np.ndarray]:
+        grey[:] = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+        flow.expand(grey, out)
+        return out
+
+    before, spare, lone = expanded(previous, flow.new_expansion()), flow.new_expansion(), True
+    for frame in frames:
+        flow.estimate(before, expanded(frame, spare), fields)
+        yield previous, fields[0]
+        previous, before, spare, lone = frame, spare, before, False
+    if lone:
+        yield previous, fields[0]

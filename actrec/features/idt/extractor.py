@@ -59,7 +59,7 @@ class IDT(Extractor):
     def channels(self) -> tuple[Channel, ...]:
         return self.layout.channels
 
-    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:  # noqa: ARG002
+    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         return self.extract(frames)
 
     def extract(self, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:

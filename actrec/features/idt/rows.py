@@ -87,10 +87,10 @@ class IDTRows(Extractor):
         size = file.path.stat().st_size * (GZIP_RATIO if _is_gzip(file.path) else 1)
         return VideoInfo((1, 1), 1, 1, round(size / (CHARACTERS_PER_VALUE * self._n_columns)))
 
-    def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:  # noqa: ARG002
+    def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
         return frames
 
-    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:  # noqa: ARG002
+    def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         """Here t is already a fraction of the video. A span keeps the tracks that lie wholly inside it."""
         for rows in self._blocks(file.path, BLOCK_LINES):
             if file.span:

@@ -1,0 +1,53 @@
+"""The plain mean of a video's descriptors, which any encoder has to beat."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actrec.descriptors import Channel, Descriptors
+from actrec.encoders.base import Encoder, check_sample
+from actrec.encoders.normalization import Normalization, join
+from actrec.settings import checked
+from actrec.stage import State
+
+
+class Average(Encoder):
+    """It learns nothing but the channels' sizes."""
+
+    version: ClassVar[int] = 1
+    n_samples = 1
+    sizes: Tensor
+
+    @checked
+    def __init__(self, *, normalization: Normalization = "l2") -> None:
+        super().__init__()
+        self.normalization: Normalization = normalization
+
+    def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
+        return sum(channel.size for channel in channels)
+
+    def fit(
+        self,
+        sample: Descriptors,
+        channels: Sequence[Channel],
+        *,
+        seed: int,
+        device: torch.device,
+        targets: np.ndarray | None = None,
+    ) -> None:
+        check_sample(sample)
+        self.restore({"sizes": torch.tensor([channel.size for channel in channels], device=device)})
+
+    def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
+        sizes, n_rows = self.sizes.tolist(), 0
+        total = self.sizes.new_zeros(sum(sizes), dtype=torch.float64)
+        for values, _ in chunks:
+            total += torch.as_tensor(values, device=total.device).sum(0)
+            n_rows += len(values)
+        return join((total / max(n_rows, 1)).split(sizes), self.normalization)
+
+    def restore(self, state: State) -> None:
+        self.register_buffer("sizes", state["sizes"])

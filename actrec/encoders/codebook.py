@@ -1,0 +1,101 @@
+"""Codebooks by k-means: global, class-specific, and the agglomerative one that merges the two.
+
+Letters: n rows, d dimensions, m words, c classes.
+"""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from actrec.linalg import inner
+
+Kind = Literal["global", "class_specific", "agglomerative"]
+
+CHUNK_ROWS = 8192
+MIN_ROWS_PER_WORD = 3
+SEEDING_ROWS_PER_WORD = 16
+
+
+class Codebook(nn.Module):
+    """`words` is (m, d) float32."""
+
+    words: Tensor
+    squares: Tensor
+
+    def __init__(self, words: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("words", words)
+        self.register_buffer("squares", words.square().sum(1), persistent=False)
+
+    def _excess(self, x: Tensor) -> Tensor:
+        """The squared distances, less each row's own square."""
+        return inner(x, self.words).mul_(-2).add_(self.squares)
+
+    def distances(self, x: Tensor) -> Tensor:
+        """The squared distances (n, m) from the rows of `x` (n, d) to the words."""
+        return self._excess(x).add_(torch.linalg.vector_norm(x, dim=1, keepdim=True).square()).clamp_(min=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The index (n,) of each row's nearest word."""
+        return self._excess(x).min(1).indices
+
+    def gather(self, x: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
+        """For each word, the number (m, 1) and the sum (m, d) of its rows. Unlike `index_add`, it repeats on a GPU."""
+        ranked, order = nearest.sort(stable=True)
+        edges = torch.searchsorted(ranked, torch.arange(len(self.words) + 1, device=x.device))
+        return edges.diff()[:, None], nn.functional.embedding_bag(order, x.contiguous(), edges[:-1], mode="sum")
+
+
+def seed_words(x: Tensor, n_words: int, generator: torch.Generator) -> Tensor:
+    """k-means++ on a sample of the rows: each next word is drawn by its squared distance from those before."""
+    x = x[torch.randperm(len(x), generator=generator)[: max(SEEDING_ROWS_PER_WORD * n_words, 1024)].to(x.device)]
+    squares = x.square().sum(1)
+    picks, gaps = [0], torch.full_like(squares, torch.inf)
+    for draw in torch.rand(n_words - 1, generator=generator).tolist():
+        gaps = gaps.minimum(squares - 2 * (x @ x[picks[-1]]) + squares[picks[-1]]).clamp_(min=0)
+        reach = gaps.cpu().double().cumsum(0)
+        picks.append(min(int(torch.searchsorted(reach, draw * reach[-1], right=True)), len(x) - 1))
+    return x[picks]
+
+
+def lloyd(x: Tensor, words: Tensor, n_iterations: int) -> Tensor:
+    """Move each word to the mean of its rows, until none moves. A word that draws no rows stays where it is."""
+    for _ in range(n_iterations):
+        codebook = Codebook(words)
+        counts, sums = words.new_zeros(len(words), 1), torch.zeros_like(words, dtype=torch.float64)
+        for chunk in x.split(CHUNK_ROWS):
+            more, total = codebook.gather(chunk, codebook(chunk))
+            counts += more
+            sums += total
+        words = torch.where(counts > 0, sums / counts, words).float()
+        if torch.equal(words, codebook.words):
+            break
+    return words
+
+
+def final_size(kind: Kind, n_global: int, n_specific: int) -> int:
+    return {"global": n_global, "class_specific": n_specific, "agglomerative": (n_global + n_specific) // 2}[kind]
+
+
+def fit_codebook(
+    x: Tensor,
+    targets: Tensor,
+    kind: Kind,
+    *,
+    n_words: int,
+    words_per_class: int,
+    n_iterations: int,
+    generator: torch.Generator,
+) -> Codebook:
+    """From rows `x` (n, d) and their bool `targets` (n, c). With too few rows, it has fewer words than asked for."""
+
+    def kmeans(rows: Tensor, wanted: int, rows_per_word: int = MIN_ROWS_PER_WORD) -> Tensor:
+        size = max(min(wanted, len(rows) // rows_per_word), 1)
+        return lloyd(rows, seed_words(rows, size, generator), n_iterations)
+
+    parts = [] if kind == "class_specific" else [kmeans(x, n_words)]
+    if kind != "global":
+        parts += [kmeans(x[rows], words_per_class) for rows in targets.T if rows.any()]
+    words = torch.cat(parts)
+    return Codebook(kmeans(words, len(words) // 2, rows_per_word=1) if kind == "agglomerative" else words)

@@ -1,0 +1,21 @@
+"""Choosing how long to train, from the curves of a training with videos held out."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+Curves = Mapping[str, Sequence[float]]
+
+
+def best_epoch(curves: Curves) -> int:
+    """Counted from 1. The lower loss breaks a tie in the score."""
+    return int(np.lexsort(np.array([curves["val_loss"], -np.round(curves["val_score"], 3)]))[0]) + 1
+
+
+def epoch_note(curves: Curves) -> str:
+    """`curves` also holds the `refit_loss` of the training on every video."""
+    epochs = len(curves["refit_loss"])
+    if "val_score" not in curves:
+        return f"Too few videos to hold any out, so the network trained for all {epochs} epochs."
+    scores = curves["val_score"]
+    return f"Epoch {epochs} of {len(scores)} was best on validation videos ({scores[epochs - 1]:.1f} %)."

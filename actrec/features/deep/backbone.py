@@ -1,0 +1,150 @@
+"""A pretrained network as features: one descriptor for each window of a video.
+
+Letters: b windows, t frames, h by w pixels, c colours, d the sizes of the channels added up.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from pydantic.dataclasses import dataclass
+from torch import Tensor, nn
+
+from actrec.descriptors import Channel, Descriptors
+from actrec.features.base import BatchExtractor, Window
+from actrec.features.deep.windows import Recipe, cut, sliding
+from actrec.settings import STRICT, describe
+from actrec.stage import State, fingerprint
+
+GPU_BATCH_FACTOR = 8
+
+_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
+_NOT_IN_KEY = ("weights", "dtype", "finetune", "tuning")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def unit_channel(name: str, size: int) -> Channel:
+    return Channel(name, size, signed=True, fine=True)
+
+
+def as_images(clips: Tensor) -> Tensor:
+    return clips.transpose(1, 2).flatten(0, 1)  # (b, c, t, h, w) to (b t, c, h, w)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
+class Backbone(BatchExtractor):
+    """Windows start `step` frames apart. With `squeeze` a frame is squeezed to a square, not cropped to one.
+
+    `dtype="auto"` computes in bfloat16 where the hardware has it. Weights are read when they are first needed.
+    """
+
+    step: PositiveInt = 16
+    squeeze: bool = False
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    version: ClassVar[int] = 1
+    cpu_batch: ClassVar[int] = 2
+
+    @property
+    @abstractmethod
+    def recipe(self) -> Recipe: ...
+
+    @abstractmethod
+    def pretrained(self) -> State:
+        """Read, or download, all the tensors that `build` needs."""
+
+    @abstractmethod
+    def build(self, state: State) -> nn.Module:
+        """The network, from normalised clips (b, c, t, h, w) to pooled features (b, d)."""
+
+    def inputs(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """What windows are cut from. The mask of people is for iDT alone."""
+        return (frame[..., :3] for frame in frames)
+
+    @cached_property
+    def state(self) -> State:
+        return {name: tensor.contiguous() for name, tensor in self.pretrained().items()}
+
+    @cached_property
+    def device(self) -> torch.device:
+        return torch.device("cpu")
+
+    @cached_property
+    def network(self) -> nn.Module:
+        """In float32 on the CPU. It shares the tensors of `state`, so change only a copy."""
+        return self.build(self.state).eval().requires_grad_(False)
+
+    def loaded(self, state: State | None = None, *, device: torch.device | str | None = None) -> Self:
+        """A copy with other tensors, or on another device, whose weights have been read and checked."""
+        copy = replace(self)
+        vars(copy).update(state=self.state if state is None else state, device=torch.device(device or self.device))
+        _ = copy.network
+        return copy
+
+    @property
+    def in_bfloat16(self) -> bool:
+        return has_bfloat16(self.device) if self.dtype == "auto" else self.dtype == "bfloat16"
+
+    @cached_property
+    def key(self) -> tuple[object, ...]:
+        """It holds the weights' hash, not their name, so a network tuned on one split cannot serve another."""
+        settings = {name: value for name, value in describe(self).items() if name not in _NOT_IN_KEY}
+        return settings, self.version, self.recipe, self.in_bfloat16, fingerprint(self.state)
+
+    @property
+    def batch_size(self) -> int:
+        return self.cpu_batch * (1 if self.device.type == "cpu" else GPU_BATCH_FACTOR)
+
+    def batches_at_once(self, workers: int) -> int:
+        return workers if self.device.type == "cpu" else 2  # one computes while the other is copied
+
+    def working_copy(self, dtype: torch.dtype) -> nn.Module:
+        """The network on the device, with the weights of its products in `dtype` and laid out as frames are."""
+        network = deepcopy(self.network).to(self.device)
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
+                layout = _LAYOUTS.get(layer.weight.dim(), torch.contiguous_format)
+                layer.weight.data = layer.weight.data.to(dtype, memory_format=layout)
+        return network
+
+    @cached_property
+    def _runner(self) -> nn.Module:
+        return self.working_copy(torch.bfloat16 if self.in_bfloat16 else torch.float32)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16)
+
+    def embed(self, network: nn.Module, pixels: Tensor) -> Tensor:
+        """The descriptors (b, d), of unit length in each channel, of uint8 `pixels` (b, t, h, w, c)."""
+        mean, std = (torch.tensor(values, device=pixels.device) for values in (self.recipe.mean, self.recipe.std))
+        features = network((pixels - mean).div_(std).permute(0, 4, 1, 2, 3)).float()
+        parts = features.split([channel.size for channel in self.channels], dim=1)
+        return torch.cat([nn.functional.normalize(part, dim=1) for part in parts], dim=1)
+
+    def windows(self, frames: Iterable[np.ndarray]) -> Iterator[Window]:
+        recipe = self.recipe
+        squares = (cut(frame, recipe.size, recipe.crop, squeeze=self.squeeze) for frame in self.inputs(frames))
+        return sliding(squares, recipe, self.step)
+
+    def describe_batch(self, windows: Sequence[Window]) -> Descriptors:
+        # A batch is always full, since its size can change the rounding, and a video must not depend on its company.
+        padded = [*windows, *[windows[-1]] * (self.batch_size - len(windows))]
+        pixels = torch.from_numpy(np.stack([window.pixels for window in padded])).to(self.device)
+        with torch.inference_mode(), self.autocast():
+            values = self.embed(self._runner, pixels)[: len(windows)].cpu().numpy()
+        return Descriptors(values, np.array([(0.5, 0.5, window.time) for window in windows], np.float32))
+
+    def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
+        return 2 + max(frames - self.recipe.span, 0) // self.step

@@ -1,0 +1,75 @@
+"""Any of timm's image models, frame by frame."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+from pydantic import PositiveInt
+from pydantic.dataclasses import dataclass
+from torch import Tensor, nn
+
+from actrec.descriptors import Channel
+from actrec.errors import ActrecError
+from actrec.features.deep.backbone import Backbone, as_images, unit_channel
+from actrec.features.deep.weights import learnt, load_strictly, read_weights
+from actrec.features.deep.windows import Recipe
+from actrec.settings import STRICT
+from actrec.stage import State
+
+
+class OnImages(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(as_images(input))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
+class TimmModel(Backbone):
+    """`name` is one of `timm.list_pretrained()`. Its weights are downloaded, unless `weights` says where they are."""
+
+    name: str = "resnet50.a1_in1k"
+    weights: str | None = None
+    step: PositiveInt = 4
+
+    cpu_batch: ClassVar[int] = 8
+
+    @cached_property
+    def _published(self) -> Any:
+        """timm's record of the weights. Only its own list is consulted, so a name cannot fetch a config."""
+        import timm  # noqa: PLC0415 (slow to import)
+
+        name = self.name.removeprefix("timm/")
+        if name not in timm.list_pretrained() and name not in timm.list_models():
+            similar = ", ".join(timm.list_pretrained(f"{name.partition('.')[0][:8]}*")[:5])
+            raise ActrecError(f"timm has no model {name}. See timm.list_pretrained(). {similar and f'Some: {similar}'}")
+        return timm.get_pretrained_cfg(name)
+
+    def _create(self, **options: Any) -> nn.Module:
+        import timm  # noqa: PLC0415
+
+        return timm.create_model(self.name.removeprefix("timm/"), num_classes=0, **options)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        published = self._published
+        mean, std = (tuple(255 * value for value in values) for values in (published.mean, published.std))
+        return Recipe(size=published.input_size[-1], crop=min(published.crop_pct or 1, 1), mean=mean, std=std)
+
+    @cached_property
+    def channels(self) -> tuple[Channel, ...]:
+        size = self.network(torch.zeros(1, 3, 1, self.recipe.size, self.recipe.size)).shape[1]
+        return (unit_channel("image", size),)
+
+    def pretrained(self) -> State:
+        published = self._published
+        if not (source := self.weights or published.hf_hub_id):
+            raise ActrecError(f"timm publishes no weights for {self.name}. Give a file as features.weights.")
+        try:  # timm adapts a checkpoint to its model, and drops the classifier
+            model = self._create(pretrained=True, pretrained_cfg_overlay={"state_dict": read_weights(source)})
+        except (RuntimeError, KeyError) as error:
+            raise ActrecError(f"The weights in {source} are not those of {self.name}.") from error
+        return {name: tensor.clone() for name, tensor in learnt(model.state_dict()).items()}
+
+    def build(self, state: State) -> nn.Module:
+        _ = self._published
+        load_strictly(model := self._create(), state, self.weights or self.name)
+        return OnImages(model)

@@ -1,0 +1,79 @@
+"""The LightningModule that fine-tunes a backbone. Prediction does not import this."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from actrec.epochs import best_epoch
+from actrec.errors import ActrecError
+from actrec.features.deep.tunable import Head, Tunable
+from actrec.learner import Learner
+from actrec.stage import State, section
+from actrec.task import Task
+
+
+class TuningModule(Learner):
+    """Batch norm keeps its pretrained statistics, which a few correlated windows would only spoil.
+
+    `on_epoch` is given a `snapshot` after each epoch.
+    """
+
+    def __init__(self, backbone: Tunable, task: Task, on_epoch: Callable[[dict[str, Tensor]], None]) -> None:
+        super().__init__(task)
+        self.backbone, self.on_epoch = backbone, on_epoch
+        self.network = backbone.working_copy(torch.float32)
+        self.head = Head(backbone.channels, len(task.classes)).to(backbone.device)
+        backbone.tuned_part(self.network).requires_grad_(True)
+        body, settings = [weight for weight in self.network.parameters() if weight.requires_grad], backbone.tuning
+        self.optimizer = torch.optim.SGD(
+            body, lr=settings.learning_rate, momentum=settings.momentum, weight_decay=settings.weight_decay
+        )
+        self.optimizer.add_param_group({"params": self.head.parameters(), "lr": settings.head_learning_rate})
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimizer
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.backbone.embed(self.network, inputs))
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.curves["train_loss"])
+
+    @property
+    def stalled(self) -> bool:
+        return (
+            "val_score" in self.curves and self.epochs_done - best_epoch(self.curves) >= self.backbone.tuning.patience
+        )
+
+    def on_train_epoch_end(self) -> None:
+        super().on_train_epoch_end()
+        if not math.isfinite(self.curves["train_loss"][-1]):
+            raise ActrecError("Fine-tuning diverged. Lower features.tuning.learning_rate.")
+        self.on_epoch(self.snapshot())
+        self.trainer.should_stop = self.stalled
+
+    def _trained(self) -> dict[str, nn.Parameter]:
+        return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+
+    def trained_tensors(self) -> dict[str, Tensor]:
+        return {name: weight.detach().cpu().contiguous() for name, weight in self._trained().items()}
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """All that `resume` needs."""
+        speeds = {name: self.optimizer.state[weight]["momentum_buffer"] for name, weight in self._trained().items()}
+        return {
+            **self.trained_tensors(),
+            **{f"momentum.{name}": speed.cpu().contiguous() for name, speed in speeds.items()},
+            **{f"curves.{name}": torch.tensor(values) for name, values in self.curves.items()},
+        }
+
+    @torch.no_grad()
+    def resume(self, snapshot: State) -> None:
+        for name, weight in self._trained().items():
+            weight.copy_(snapshot[name])
+            speed = torch.empty_like(weight).copy_(snapshot[f"momentum.{name}"])
+            self.optimizer.state[weight]["momentum_buffer"] = speed
+        self.curves.update({name: values.tolist() for name, values in section(snapshot, "curves").items()})

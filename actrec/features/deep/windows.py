@@ -1,0 +1,72 @@
+"""Cutting a stream of frames into the windows that a network takes. Frames are (height, width, channels) uint8."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from actrec.features.base import Window
+
+IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+CENTRE = (0.5, 0.5)
+
+
+class Recipe(NamedTuple):
+    """The input that a network's weights were trained on.
+
+    It takes `steps` runs of `run` consecutive frames, whose starts are `stride` apart. A video that is too short for
+    that is looped, or has the steps spread over it. Of each frame it sees a square of the share `crop` of the short
+    side, at `size` pixels. `mean` and `std` are on the scale of 0 to 255.
+    """
+
+    size: int
+    steps: int = 1
+    stride: int = 1
+    run: int = 1
+    when_short: Literal["loop", "spread"] = "loop"
+    crop: float = 1
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+    @property
+    def span(self) -> int:
+        return (self.steps - 1) * self.stride + self.run
+
+    def pick(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """A window's frames, from `span` consecutive ones or from all of a shorter video."""
+        starts = np.arange(self.steps) * self.stride
+        if len(frames) < self.span and self.when_short == "spread":
+            starts = (2 * np.arange(self.steps) + 1) * len(frames) // (2 * self.steps)
+        return [frames[(start + offset) % len(frames)] for start in starts.tolist() for offset in range(self.run)]
+
+
+def cut(frame: np.ndarray, size: int, share: float, *, squeeze: bool, at: Sequence[float] = CENTRE) -> np.ndarray:
+    """A square of the `share` of the short side or, with `squeeze`, that share of each side, scaled to `size`.
+
+    `at` is where it lies, from (0, 0) at the top left to (1, 1).
+    """
+    shape = frame.shape[:2]
+    height, width = (max(round(share * (side if squeeze else min(shape))), 1) for side in shape)
+    top, left = round(at[0] * (shape[0] - height)), round(at[1] * (shape[1] - width))
+    # Averaging over areas stands for the antialiasing that the networks were trained with. OpenCV has it for colour.
+    method = cv2.INTER_AREA if min(height, width) > size and frame.shape[2] == 3 else cv2.INTER_LINEAR
+    return cv2.resize(frame[top : top + height, left : left + width], (size, size), interpolation=method)
+
+
+def sliding(frames: Iterable[np.ndarray], recipe: Recipe, step: int) -> Iterator[Window]:
+    """Windows `step` frames apart, and one flush with the end if half a step or more is left. One frame gives one."""
+    recent: deque[np.ndarray] = deque(maxlen=recipe.span)
+    count = 0
+
+    def window() -> Window:
+        return Window(np.stack(recipe.pick(recent)), count - len(recent) / 2)
+
+    for frame in frames:
+        recent.append(frame)
+        count += 1
+        if count >= recipe.span and (count - recipe.span) % step == 0:
+            yield window()
+    if recent and (count < recipe.span or 2 * ((count - recipe.span) % step) >= step):
+        yield window()

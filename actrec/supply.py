@@ -1,0 +1,53 @@
+"""One kind of features, extracted for a corpus. This is all of `extract.py`, and the first step of `train.py`."""
+
+from collections.abc import Sequence
+
+from actrec.cache.descriptor_file import Precision
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.extraction import extract_missing
+from actrec.cache.store import Cache
+from actrec.corpus import Corpus
+from actrec.datasets.base import Clip
+from actrec.features.base import Features
+
+
+class Supply:
+    def __init__(self, corpus: Corpus, features: Features, *, cache: Cache, precision: Precision, workers: int) -> None:
+        self.corpus, self.features, self.cache = corpus, features, cache
+        self._precision, self._workers = precision, workers
+
+    def features_for(self, train: Sequence[Clip]) -> Features:
+        return self.features
+
+    def store(self, train: Sequence[Clip]) -> DescriptorStore:
+        """The descriptors for a model trained on `train`."""
+        return DescriptorStore(self.cache, self.features_for(train), self.corpus.reader(train), self._precision)
+
+    def _needs(self) -> list[tuple[DescriptorStore, list[Clip]]]:
+        """Each different store among those of the data set's models, with the clips that are read from it."""
+        needs: dict[str, tuple[DescriptorStore, list[Clip]]] = {}
+        for train, test in self.corpus.dataset.models:
+            store = self.store(train)
+            needs.setdefault(store.key, (store, []))[1].extend([*train, *test])
+        return list(needs.values())
+
+    def extract(self, *, reserve: int = 0) -> None:
+        """Fill the cache for every model that training on this data set will fit."""
+        for store, clips in self._needs():
+            videos = self.corpus.readable_infos(clips)
+            self.corpus.skip(extract_missing(store, videos, workers=self._workers, reserve=reserve))
+
+    def descriptor_counts(self) -> dict[Clip, int]:
+        """The number of descriptors of each readable clip, once extracted, for the first model that reads it."""
+        stores = {clip: store for store, clips in reversed(self._needs()) for clip in clips}
+        return {clip: stores[clip].count(clip) for clip in self.corpus.readable(self.corpus.dataset.clips)}
+
+    def motionless(self) -> list[Clip]:
+        return [clip for clip, count in self.descriptor_counts().items() if not count]
+
+    def notes(self, train: Sequence[Clip]) -> list[str]:
+        return []
+
+    def own_score(self, train: Sequence[Clip], test: Sequence[Clip]) -> float | None:
+        """That of the features' own classifier, if they have one."""
+        return None

@@ -1,0 +1,52 @@
+"""Descriptors from a backbone that is fine-tuned for each model, on that model's training videos."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from actrec.classifiers.network import probabilities
+from actrec.corpus import Corpus
+from actrec.datasets.base import Clip
+from actrec.epochs import epoch_note
+from actrec.features.deep.tunable import Tunable
+from actrec.fitting import Fitter
+from actrec.preflight import check_classes
+from actrec.supply import Supply
+from actrec.tuning import Tuned, Tuner
+
+
+class TunedSupply(Supply):
+    def __init__(self, corpus: Corpus, features: Tunable, *, seed: int, **shared: Any) -> None:
+        super().__init__(corpus, features, **shared)
+        check_classes(corpus)
+        self._backbone, self._seed = features, seed
+        self._known: dict[tuple[Clip, ...], Tuned] = {}
+
+    def _tuned(self, train: Sequence[Clip]) -> Tuned:
+        corpus, backbone = self.corpus, self._backbone
+        if (clips := tuple(corpus.readable(train))) not in self._known:
+            task = corpus.dataset.task
+            fitter = Fitter(clips=clips, task=task, workers=self._workers, seed=self._seed, device=backbone.device)
+            tuner = Tuner(
+                backbone=backbone, fitter=fitter, corpus=corpus, reader=corpus.reader(train), cache=self.cache
+            )
+            self._known[clips] = tuner.tuned()
+        return self._known[clips]
+
+    def features_for(self, train: Sequence[Clip]) -> Tunable:
+        return self._tuned(train).backbone
+
+    def notes(self, train: Sequence[Clip]) -> list[str]:
+        return [f"Fine-tuning: {epoch_note(self._tuned(train).curves)}"]
+
+    def own_score(self, train: Sequence[Clip], test: Sequence[Clip]) -> float:
+        """A video's probabilities are averaged over its windows and the network's streams."""
+        task, store, head = self.corpus.dataset.task, self.store(train), self._tuned(train).head
+        scores = np.full((len(test), len(task.classes)), np.nan)
+        for row, clip in zip(scores, test, strict=True):
+            if clip not in self.corpus.skipped:
+                logits = torch.cat([head(torch.from_numpy(values)) for values, _ in store.chunks(clip)], dim=1)
+                row[:] = probabilities(logits, multi_label=task.multi_label).mean((0, 1)).numpy()
+        return task.score(task.targets(clip.labels for clip in test), scores)

@@ -1,0 +1,10 @@
+# python train.py features=resnet50 encoder=llc
+_target_: actrec.encoders.rvlad.LLC
+n_neighbors: 5
+beta: 0.2
+codebook: agglomerative # global, class_specific or agglomerative
+n_words: ${codebook_words}
+words_per_class: 2
+n_iterations: 25
+n_samples: 100000
+normalization: l2 # l1, l2, power, power_l1 or power_l2

@@ -1,0 +1,3 @@
+# python extract.py features=resnet50  (frozen, frame by frame)
+defaults:
+  - timm
