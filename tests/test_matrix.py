@@ -114,8 +114,8 @@ def test_a_backbone_takes_a_single_frame_and_a_still_video(tiny_set, tmp_path):
 
 
 @pytest.mark.parametrize("sweep", sorted(path.stem for path in (CONFIG_DIR / "sweep").glob("*.yaml")))
-def test_each_study_is_one_command_with_a_table_and_a_plot(_tiny_set, tmp_path, sweep):
-    call("train", "-m", *overrides(_tiny_set, tmp_path, "experiment=hfv_stresnet", *FROZEN_TOY, f"sweep={sweep}"))
+def test_each_study_is_one_command_with_a_table_and_a_plot(tiny_set, tmp_path, sweep):
+    call("train", "-m", *overrides(tiny_set, tmp_path, "experiment=hfv_stresnet", *FROZEN_TOY, f"sweep={sweep}"))
     with (tmp_path / "run/comparison.csv").open() as table:
         scores = [float(row["score"]) for row in csv.DictReader(table)]
     runs = [read_run(tmp_path / "run" / str(job))[0] for job in range(len(scores))]

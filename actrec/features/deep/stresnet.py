@@ -40,12 +40,20 @@ class TemporalConv(nn.Conv2d):
         return as_images(super().forward(rows).unflatten(3, input.shape[2:]))
 
 
-def _stream(n_inputs: int) -> Any:
+def _resnet50() -> Any:
+    """Without its classifier, and without weights."""
     from torchvision.models import resnet50  # noqa: PLC0415 (slow to import)
 
     with torch.device("meta"):
-        stream = resnet50()
-        stream.conv1, stream.fc = nn.Conv2d(n_inputs, 64, 7, stride=2, padding=3, bias=False), nn.Identity()
+        network = resnet50()
+    network.fc = nn.Identity()
+    return network
+
+
+def _stream(n_inputs: int) -> Any:
+    stream = _resnet50()
+    with torch.device("meta"):
+        stream.conv1 = nn.Conv2d(n_inputs, 64, 7, stride=2, padding=3, bias=False)
         for name in TEMPORAL:
             conv = stream.get_submodule(name)
             stream.set_submodule(name, TemporalConv(conv.in_channels, conv.out_channels))
@@ -114,11 +122,11 @@ class STResNet(Tunable):
 
     def pretrained(self) -> State:
         image = {name: x for name, x in learnt(read_weights(self.weights)).items() if not name.startswith("fc.")}
-        for name in image.keys() & {f"{conv}.weight" for conv in TEMPORAL}:
+        load_strictly(_resnet50(), image, self.weights)
+        for name in (f"{conv}.weight" for conv in TEMPORAL):
             image[name] = image[name].repeat(1, 1, TAPS, 1) / TAPS
         state = {f"{stream}.{name}": x.clone() for stream in ("appearance", "motion") for name, x in image.items()}
-        if "conv1.weight" in image:
-            state["motion.conv1.weight"] = image["conv1.weight"].mean(1, keepdim=True).repeat_interleave(2 * FLOWS, 1)
+        state["motion.conv1.weight"] = image["conv1.weight"].mean(1, keepdim=True).repeat_interleave(2 * FLOWS, 1)
         return state
 
     def build(self, state: State) -> nn.Module:
