@@ -13,8 +13,9 @@ COPY actrec /src/actrec
 RUN pip install --no-cache-dir --no-deps /src
 RUN useradd --uid 1000 actrec && install --directory --owner actrec /project
 
-# These hold for any --user, even one with no home or name. Compiled kernels stay with the cache, between runs.
+# These hold for any --user, even one with no home or name. Kernels and downloads stay with the cache, between runs.
 ENV HOME=/tmp USER=actrec NUMBA_CACHE_DIR=/project/cache/numba
+ENV HF_HOME=/project/cache/huggingface TORCH_HOME=/project/cache/torch
 USER actrec
 WORKDIR /project
 ENTRYPOINT ["actrec"]

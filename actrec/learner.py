@@ -74,6 +74,7 @@ class Learner(LightningModule, ABC):
     ) -> None:
         """Train until `curves` has so many `epochs`."""
         done = len(self.curves["train_loss"])
+        warnings.filterwarnings("ignore", message="The `srun` command is available")
         trainer = Trainer(
             max_epochs=epochs - done,
             accelerator=device.type,

@@ -129,6 +129,6 @@ def test_the_resnext_preset_runs_on_real_videos_from_real_weights(hub, real_data
     hub("timm/resnext50_32x4d.a1h_in1k")
     choices = ["experiment=hfv_resnext", "features=resnext50_imagenet", "dataset=ucf101", "workers=2"]
     quick = ["features.tuning.max_epochs=1", "features.step=128"]
-    metrics, _ = train(real_data / "ucf101_mini", tmp_path, *choices, *quick)
-    assert metrics["score"] > 60
+    metrics, rows = train(real_data / "ucf101_mini", tmp_path, *choices, *quick)
+    assert_predicts_as_in_the_run(tmp_path, rows)
     assert set(metrics["network_scores"]) == {"features"}

@@ -59,7 +59,7 @@ class RunSettings(BaseModel, extra="forbid"):
         found = "cuda" if torch.cuda.is_available() else "cpu"
         device = torch.device(found if self.device == "auto" else self.device)
         if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-            raise ActrecError(f"device is {device}, but torch sees {count} CUDA devices. Use device=auto or cpu.")
+            raise ActrecError(f"device is {device}, but torch sees {count} CUDA devices. Use device=cpu or auto.")
         return device
 
 

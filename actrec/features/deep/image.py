@@ -46,7 +46,9 @@ class TimmModel(Backbone):
     def _create(self, **options: Any) -> nn.Module:
         import timm  # noqa: PLC0415
 
-        return timm.create_model(self.name.removeprefix("timm/"), num_classes=0, **options)
+        # Asked for no classes from the start, timm would load loosely, and leave missing tensors at random.
+        (model := timm.create_model(self.name.removeprefix("timm/"), **options)).reset_classifier(0)
+        return model
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -63,7 +65,7 @@ class TimmModel(Backbone):
         published = self._published
         if not (source := self.weights or published.hf_hub_id):
             raise ActrecError(f"timm publishes no weights for {self.name}. Give a file as features.weights.")
-        try:  # timm adapts a checkpoint to its model, and drops the classifier
+        try:  # timm adapts a checkpoint's names to its model
             model = self._create(pretrained=True, pretrained_cfg_overlay={"state_dict": read_weights(source)})
         except (RuntimeError, KeyError) as error:
             raise ActrecError(f"The weights in {source} are not those of {self.name}.") from error
