@@ -46,9 +46,7 @@ class TimmModel(Backbone):
     def _create(self, **options: Any) -> nn.Module:
         import timm  # noqa: PLC0415
 
-        # Asked for no classes from the start, timm would load loosely, and leave missing tensors at random.
-        (model := timm.create_model(self.name.removeprefix("timm/"), **options)).reset_classifier(0)
-        return model
+        return timm.create_model(self.name.removeprefix("timm/"), num_classes=0, **options)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -65,11 +63,19 @@ class TimmModel(Backbone):
         published = self._published
         if not (source := self.weights or published.hf_hub_id):
             raise ActrecError(f"timm publishes no weights for {self.name}. Give a file as features.weights.")
+        mismatch = ActrecError(f"The weights in {source} are not those of {self.name}.")
+        tensors = read_weights(source)
         try:  # timm adapts a checkpoint's names to its model
-            model = self._create(pretrained=True, pretrained_cfg_overlay={"state_dict": read_weights(source)})
+            first, second = (
+                self._create(pretrained=True, pretrained_cfg_overlay={"state_dict": dict(tensors)}).state_dict()
+                for _ in range(2)
+            )
         except (RuntimeError, KeyError) as error:
-            raise ActrecError(f"The weights in {source} are not those of {self.name}.") from error
-        return {name: tensor.clone() for name, tensor in learnt(model.state_dict()).items()}
+            raise mismatch from error
+        # Some of its models load loosely. What they leave at random differs between two loads.
+        if not all(torch.equal(tensor, second[name]) for name, tensor in first.items()):
+            raise mismatch
+        return {name: tensor.clone() for name, tensor in learnt(first).items()}
 
     def build(self, state: State) -> nn.Module:
         _ = self._published
