@@ -10,6 +10,7 @@ RUN python -m venv /opt/actrec && pip install --no-cache-dir --requirement /src/
 COPY pyproject.toml README.md /src/
 COPY conf /src/conf
 COPY actrec /src/actrec
+COPY hydra_plugins /src/hydra_plugins
 RUN pip install --no-cache-dir --no-deps /src
 RUN useradd --uid 1000 actrec && install --directory --owner actrec /project
 

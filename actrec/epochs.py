@@ -1,10 +1,20 @@
-"""Choosing how long to train, from the curves of a training with videos held out."""
+"""How long a network trains, which is chosen from the curves of a training with videos held out."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 Curves = Mapping[str, Sequence[float]]
+
+
+class Member(NamedTuple):
+    """One network of a stack, and its place in its bag."""
+
+    seed: int
+    place: int
+    dropout: float
+    epochs: int
 
 
 def best_epoch(curves: Curves) -> int:

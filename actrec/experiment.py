@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
 
 from actrec.branch import Branch
-from actrec.classifiers.base import Classifier
+from actrec.cache.descriptor_data import encode
+from actrec.classifiers.base import Classifier, Tested
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip, Split
 from actrec.encoders.base import Encoder
@@ -17,8 +18,9 @@ from actrec.errors import ActrecError
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.fitting import Fitter, Part
 from actrec.mirroring import encodings_needed, settle_mirroring
-from actrec.preflight import check_classes, check_memory
+from actrec.preflight import check_classes, check_memory, leaks
 from actrec.recognizer import Recognizer
+from actrec.share import WHOLE, Share
 from actrec.supply import Supply
 from actrec.transfer import Transfer, marks
 from actrec.transient import Encoding, TransientSupply
@@ -34,76 +36,80 @@ class Pair(NamedTuple):
     encoder: Encoder
 
 
-class _Model(NamedTuple):
-    recognizer: Recognizer
+class Front(NamedTuple):
+    """All of a model that comes before its classifier, fitted on the clips of `fitter`."""
+
+    fitter: Fitter
     parts: list[Part]
     notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """Several `pairs` are fused. Their encoders and `classifier` are unfitted, and stay so: each split fits copies."""
+    """Several `pairs` are fused. Their encoders, and any classifier, are unfitted and stay so: splits fit copies."""
 
     corpus: Corpus
     pairs: Mapping[str, Pair]
-    classifier: Classifier
     transfer: Transfer | None = None
     workers: int
     seed: int
     device: torch.device
+    _fronts: dict[tuple[Clip, ...], Front] = field(default_factory=dict, init=False)
 
-    def run(self) -> tuple[Result, Recognizer]:
-        """The scores, and the model to keep: the first split's or, if the splits are ours, one fitted on every clip."""
-        dataset = self.corpus.dataset
-        self._prepare()
-        splits, notes, kept = [], [self.transfer.note()] if self.transfer else [], None
-        for split in dataset.splits:
+    def run(self, classifier: Classifier) -> tuple[Result, Recognizer]:
+        """The scores, and the model to keep."""
+        self.check_memory(classifier)
+        self.check(classifier)
+        self.prepare()
+        tested = []
+        for split in self.corpus.dataset.splits:
             log.info("Split %d", split.number)
-            model = self._fit(split.train)
-            splits.append(self._test(model, split))
-            notes += [f"Split {split.number}: {note}" for note in (*model.notes, *self._leaks(split))]
-            kept = kept or model.recognizer
-            del model
-        if dataset.own_split:
-            log.info("Refitting on all the videos")
-            kept, _, final_notes = self._fit(dataset.clips)
-            notes.append(
-                f"The saved model was refitted on all {len(self.corpus.readable(dataset.clips))} readable videos."
-            )
-            notes += [f"Saved model: {note}" for note in final_notes]
-        assert kept
-        result = Result(
-            dataset=dataset.name,
-            task=dataset.task,
-            splits=splits,
-            skipped={video.name: cause for video, cause in self.corpus.skipped.items()},
-            motionless=list({clip.name: 0 for supply, _ in self.pairs.values() for clip in supply.motionless()}),
-            notes=notes,
-        )
-        return result, kept
+            tested.append(self.test(classifier, split))
+        recognizer, notes = self.model(classifier)
+        return self.result(tested, notes), recognizer
 
-    def _prepare(self) -> None:
-        """Refuse what cannot work, then do the extraction for every split."""
-        corpus, dataset = self.corpus, self.corpus.dataset
+    @cached_property
+    def n_features(self) -> int:
+        n_classes = len(self.corpus.dataset.task.classes)
+        return sum(
+            encoder.max_size(supply.features.base.channels, n_classes) for supply, encoder in self.pairs.values()
+        )
+
+    def check_memory(self, classifier: Classifier) -> None:
+        check_memory(self.corpus.dataset, classifier, self.n_features)
+
+    def check(self, *classifiers: Classifier) -> None:
+        """Refuse what cannot work on any machine."""
+        corpus, pairs = self.corpus, self.pairs.values()
         check_classes(corpus)
-        pairs, n_classes = self.pairs.values(), len(dataset.task.classes)
-        n_features = sum(encoder.max_size(supply.features.base.channels, n_classes) for supply, encoder in pairs)
-        check_memory(dataset, self.classifier, n_features)
         if any(isinstance(supply, TransientSupply) and has_open_weight(encoder) for supply, encoder in pairs):
             raise ActrecError("Choosing llc_weight needs the descriptors. Give it, or use cache_descriptors=true.")
         if self.transfer:
-            self.transfer.check([encoder for _, encoder in pairs], self.classifier)
-            tested = corpus.readable([clip for split in dataset.splits for clip in split.test])
-            self.transfer.check_unseen(tested, by_name=dataset.published)
-        known = -1
+            for classifier in classifiers:
+                self.transfer.check([encoder for _, encoder in pairs], classifier)
+            tested = corpus.readable([clip for split in corpus.dataset.splits for clip in split.test])
+            self.transfer.check_unseen(tested, by_name=corpus.dataset.published)
+
+    def prepare(self, share: Share = WHOLE) -> None:
+        """Do the extraction for every split."""
+        corpus, dataset, known = self.corpus, self.corpus.dataset, -1
+        reserve = 4 * self.n_features * len(dataset.clips) * len(dataset.training_sets)
         while known < len(corpus.skipped):  # a video that proves unreadable changes the training sets
             known = len(corpus.skipped)
-            for pair in pairs:
+            for pair in self.pairs.values():
                 if isinstance(pair.supply, TransientSupply):
-                    pair.supply.encode(partial(self._encodings, pair))
+                    pair.supply.encode(partial(self._every_encoding, pair, share), share)
                 else:
-                    pair.supply.extract(reserve=4 * n_features * len(dataset.clips) * len(dataset.training_sets))
+                    pair.supply.extract(share, reserve=reserve)
             check_classes(corpus)
+
+    def encode(self, share: Share) -> None:
+        """Cache a share of the vectors that the models, and their choices, will ask for."""
+        self.prepare()
+        for pair in (pair for pair in self.pairs.values() if not isinstance(pair.supply, TransientSupply)):
+            for train, test in share.staggered(self.corpus.dataset.models):
+                for encoder, store in self._encodings(pair, train):
+                    encode(encoder, store, share.of(self.corpus.readable([*train, *test])), workers=self.workers)
 
     def _fitter(self, clips: Sequence[Clip]) -> Fitter:
         return Fitter(
@@ -115,32 +121,51 @@ class Experiment:
             device=self.device,
         )
 
-    def _encodings(self, pair: Pair) -> list[Encoding]:
-        dataset, encodings = self.corpus.dataset, []
-        for clips in dataset.training_sets:
-            store, fitter = pair.supply.store(clips), self._fitter(clips)
-            encodings += encodings_needed(store, pair.encoder, fitter, published=dataset.published)
-        return encodings
+    def _encodings(self, pair: Pair, train: Sequence[Clip]) -> list[Encoding]:
+        fitter, published = self._fitter(train), self.corpus.dataset.published
+        if has_open_weight(pair.encoder):
+            return [self._part(pair, train, fitter)[0][:2]]
+        return encodings_needed(pair.supply.store(train), pair.encoder, fitter, published=published)
 
-    def _part(self, pair: Pair, clips: Sequence[Clip], fitter: Fitter) -> tuple[Part, list[str]]:
-        supply, encoder = pair
-        store, mirroring = settle_mirroring(
-            supply.store(clips), encoder, fitter, published=self.corpus.dataset.published
-        )
+    def _every_encoding(self, pair: Pair, share: Share) -> list[Encoding]:
+        training_sets = share.staggered(self.corpus.dataset.training_sets)
+        return [encoding for train in training_sets for encoding in self._encodings(pair, train)]
+
+    def _part(self, pair: Pair, train: Sequence[Clip], fitter: Fitter) -> tuple[Part, list[str]]:
+        (supply, encoder), published = pair, self.corpus.dataset.published
+        store, mirroring = settle_mirroring(supply.store(train), encoder, fitter, published=published)
         encoder, weighting = settle_llc_weight(encoder, store, fitter)
         encoder = fitter.encoder(encoder, store)
-        return Part(encoder, store), [*supply.notes(clips), *mirroring, *weighting, *encoder.notes()]
+        return Part(encoder, store), [*supply.notes(train), *mirroring, *weighting, *encoder.notes()]
 
-    def _fit(self, clips: Sequence[Clip]) -> _Model:
-        dataset, fitter = self.corpus.dataset, self._fitter(clips)
-        named, notes = {}, []
-        for name, pair in self.pairs.items():
-            named[name], own = self._part(pair, clips, fitter)
-            notes += [f"{name}: {note}" for note in own] if len(self.pairs) > 1 else own
-        parts, fusion = settle_fusion(named, fitter)
-        classifier = fitter.classifier(self.classifier, parts)
+    def front(self, train: Sequence[Clip]) -> Front:
+        if (clips := tuple(train)) not in self._fronts:
+            fitter, named, notes = self._fitter(train), {}, []
+            for name, pair in self.pairs.items():
+                named[name], own = self._part(pair, train, fitter)
+                notes += [f"{name}: {note}" for note in own] if len(self.pairs) > 1 else own
+            parts, fusion = settle_fusion(named, fitter)
+            self._fronts[clips] = Front(fitter, parts, [*notes, *fusion])
+        return self._fronts[clips]
+
+    def test_vectors(self, split: Split) -> torch.Tensor:
+        fitter, parts, _ = self.front(split.train)
+        return fitter.vectors(parts, self.corpus.readable(split.test))
+
+    def test(self, unfitted: Classifier, split: Split) -> Tested:
+        fitter, parts, _ = self.front(split.train)
+        return fitter.classifier(unfitted, parts).test(self.test_vectors(split))
+
+    def model(self, unfitted: Classifier) -> tuple[Recognizer, list[str]]:
+        """The first split's or, if the splits are ours, one fitted on every clip, with notes on that."""
+        dataset = self.corpus.dataset
+        train = dataset.clips if dataset.own_split else dataset.splits[0].train
+        if dataset.own_split:
+            log.info("Refitting on all the videos")
+        fitter, parts, notes = self.front(train)
+        classifier = fitter.classifier(unfitted, parts)
         recognizer = Recognizer(
-            reader=self.corpus.model_reader(clips),
+            reader=self.corpus.model_reader(train),
             branches=[Branch(store.features, encoder, weight) for encoder, store, weight in parts],
             precision=parts[0].store.precision,
             classifier=classifier,
@@ -148,29 +173,38 @@ class Experiment:
             multi_label=dataset.multi_label,
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
-        return _Model(recognizer, parts, [*notes, *fusion, *classifier.notes()])
+        refitted = f"The saved model was refitted on all {len(fitter.clips)} readable videos."
+        remarks = [refitted, *(f"Saved model: {note}" for note in (*notes, *classifier.notes()))]
+        return recognizer, remarks if dataset.own_split else []
 
-    def _test(self, model: _Model, split: Split) -> SplitResult:
-        recognizer, readable = model.recognizer, self.corpus.readable(split.test)
-        predictions = recognizer.classify(self._fitter(split.train).vectors(model.parts, readable))
-        outcomes = {clip: Outcome(clip.name, clip.labels) for clip in split.test}
-        for clip, prediction in zip(readable, predictions, strict=True):
-            outcomes[clip] = Outcome(clip.name, clip.labels, prediction.labels, list(prediction.scores.values()))
-        n_train = len(self.corpus.readable(split.train))
-        own = {name: supply.own_score(split.train, split.test) for name, (supply, _) in self.pairs.items()}
-        networks = {name: score for name, score in own.items() if score is not None}
-        return SplitResult(split.number, n_train, list(outcomes.values()), recognizer.classifier.curves(), networks)
+    @cached_property
+    def _motionless(self) -> list[str]:
+        return list({clip.name: None for supply, _ in self.pairs.values() for clip in supply.motionless()})
 
-    def _leaks(self, split: Split) -> list[str]:
-        """What a given split lets from training into testing."""
-        train, test = self.corpus.readable(split.train), self.corpus.readable(split.test)
-        contents, groups = {clip.identity for clip in train}, {clip.group for clip in train}
-        leaks = {
-            "are copies of training videos": [clip for clip in test if clip.identity in contents],
-            "share, by name, a source with training videos": [clip for clip in test if clip.group in groups],
-        }
-        return [
-            f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."
-            for fault, clips in leaks.items()
-            if clips
-        ]
+    @cached_property
+    def _network_scores(self) -> list[dict[str, float]]:
+        def of(split: Split) -> dict[str, float]:
+            own = {name: supply.own_score(split.train, split.test) for name, (supply, _) in self.pairs.items()}
+            return {name: score for name, score in own.items() if score is not None}
+
+        return [of(split) for split in self.corpus.dataset.splits]
+
+    def result(self, tested: Sequence[Tested], last_notes: Sequence[str] = ()) -> Result:
+        """From a classifier's answers on each split."""
+        corpus, task = self.corpus, self.corpus.dataset.task
+        splits, notes = [], [self.transfer.note()] if self.transfer else []
+        for split, answers, networks in zip(corpus.dataset.splits, tested, self._network_scores, strict=True):
+            outcomes = {clip: Outcome(clip.name, clip.labels) for clip in split.test}
+            for clip, row in zip(corpus.readable(split.test), answers.scores.tolist(), strict=True):
+                outcomes[clip] = Outcome(clip.name, clip.labels, task.predicted(row, answers.threshold), row)
+            fitter, _, own = self.front(split.train)
+            splits.append(SplitResult(split.number, len(fitter.clips), [*outcomes.values()], answers.curves, networks))
+            notes += [f"Split {split.number}: {note}" for note in (*own, *answers.notes, *leaks(corpus, split))]
+        return Result(
+            dataset=corpus.dataset.name,
+            task=task,
+            splits=splits,
+            skipped={video.name: cause for video, cause in corpus.skipped.items()},
+            motionless=self._motionless,
+            notes=[*notes, *last_notes],
+        )

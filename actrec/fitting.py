@@ -19,7 +19,7 @@ from actrec.classifiers.svm import LinearSVM
 from actrec.datasets.base import Clip
 from actrec.datasets.folds import held_out_folds
 from actrec.encoders.base import Encoder
-from actrec.stage import fingerprint
+from actrec.stage import State, fingerprint
 from actrec.task import Task, top_is_right
 from actrec.transfer import Transfer
 
@@ -66,16 +66,24 @@ class Fitter:
         vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, _ in parts]
         return fused(vectors, [part.weight for part in parts])
 
-    def classifier(self, unfitted: Classifier, parts: Sequence[Part]) -> Classifier:
-        inherited = self.transfer.inherited if self.transfer else {}
+    @property
+    def _inherited(self) -> State:
+        return self.transfer.inherited if self.transfer else {}
 
-        def fit(stage: Classifier) -> None:
-            vectors = self.vectors(parts, self.clips)
-            data = TrainingSet(vectors, torch.as_tensor(self.targets), self.task, self.folds, inherited)
-            stage.fit(data, seed=self.seed, device=self.device)
+    def training_set(self, parts: Sequence[Part]) -> TrainingSet:
+        vectors, targets = self.vectors(parts, self.clips), torch.as_tensor(self.targets)
+        return TrainingSet(vectors, targets, self.task, self.folds, self._inherited)
 
+    def training_key(self, parts: Sequence[Part]) -> str:
+        """Stands for the `training_set`, and the seed."""
         sources = [(vectors_key(encoder, store), weight) for encoder, store, weight in parts]
-        return cached_fit(parts[0].store.cache, unfitted, [sources, self.key, fingerprint(inherited)], fit, self.device)
+        return make_key(sources, self.key, fingerprint(self._inherited))
+
+    def classifier(self, unfitted: Classifier, parts: Sequence[Part]) -> Classifier:
+        def fit(stage: Classifier) -> None:
+            stage.fit(self.training_set(parts), seed=self.seed, device=self.device)
+
+        return cached_fit(parts[0].store.cache, unfitted, self.training_key(parts), fit, self.device)
 
     def cross_validate(self, encoder: Encoder, *stores: DescriptorStore) -> np.ndarray:
         """Which clips (stores, n) a linear SVM gets right while they are held out. It trains on the first store's."""

@@ -5,8 +5,10 @@ import signal
 import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
+import numpy as np
 import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer
@@ -21,45 +23,68 @@ logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARN
 
 
 class Learner(LightningModule, ABC):
-    """Cross-entropy. `curves` gets each epoch's `train_loss`, `val_loss` and `val_score`."""
+    """Cross-entropy, for m networks at once. Each has `curves` of `train_loss`, `val_loss` and `val_score` by epoch."""
 
     bar: tqdm
+    optimizer: torch.optim.Optimizer
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, n_networks: int = 1) -> None:
         super().__init__()
         self.task = task
-        self.curves: dict[str, list[float]] = defaultdict(list)
+        self.curves: list[dict[str, list[float]]] = [defaultdict(list) for _ in range(n_networks)]
+        self._trained: list[tuple[Tensor, int]] = []
         self._validated: list[tuple[Tensor, Tensor]] = []
 
     @abstractmethod
     def forward(self, inputs: Tensor) -> Tensor:
-        """Logits (heads, n, c). The heads' losses are averaged, and so are their probabilities."""
+        """Logits (n, m, heads, c) of the first m networks. A network's heads average their losses and probabilities."""
 
-    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy(logits.flatten(0, 1), targets.repeat(len(logits), 1), multi_label=self.task.multi_label)
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimizer
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.curves[0]["train_loss"])
+
+    def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        targets = targets.view(len(targets), -1, 1, targets.shape[-1])[:, : logits.shape[1]]
+        return cross_entropy(logits.float(), targets, multi_label=self.task.multi_label).mean(1)
+
+    def _record(self, name: str, values: Iterable[float]) -> None:
+        for curves, value in zip(self.curves, values, strict=False):
+            curves[name].append(value)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         inputs, targets = batch
-        loss = self._loss(self(inputs), targets)
-        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(targets))
-        return loss
+        losses = self._losses(self(inputs), targets)
+        self._trained.append((losses.detach(), len(targets)))  # not `log`, which would make a GPU wait
+        return losses.sum()
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
         inputs, targets = batch
-        self._validated.append((self(inputs).float().cpu(), targets.cpu()))
+        self._validated.append((self(inputs), targets))
 
     def on_validation_epoch_end(self) -> None:
-        outputs, truths = zip(*self._validated, strict=True)
+        logits, targets = (torch.cat(parts) for parts in zip(*self._validated, strict=True))
         self._validated.clear()
-        logits, targets = torch.cat(outputs, dim=1), torch.cat(truths)
-        scores = probabilities(logits, multi_label=self.task.multi_label).mean(0)
-        self.log("val_loss", self._loss(logits, targets))
-        self.log("val_score", self.task.score(targets.numpy(), scores.numpy()))
+        scores = probabilities(logits.float(), multi_label=self.task.multi_label).mean(2).cpu().numpy()
+        truth = targets.flatten(1).cpu().numpy()
+        self._record("val_loss", self._losses(logits, targets).tolist())
+        self._record("val_score", [self.task.score(truth, own) for own in scores.swapaxes(0, 1)])
 
     def on_train_epoch_end(self) -> None:
-        for name, value in self.trainer.callback_metrics.items():
-            self.curves[name].append(float(value))
+        losses, sizes = zip(*self._trained, strict=True)
+        self._trained.clear()
+        self._record("train_loss", np.average(torch.stack(losses).cpu().numpy(), axis=0, weights=sizes).tolist())
         self.bar.update()
+
+    def release(self) -> None:
+        """Free the tensors now. The trainer and this module refer to each other, and so outlive their use."""
+        self.optimizer.state.clear()
+        self.optimizer.param_groups.clear()
+        self.zero_grad()
+        for weight in self.parameters():
+            weight.data = weight.new_empty(0)
 
     def learn(
         self,
@@ -73,7 +98,7 @@ class Learner(LightningModule, ABC):
         clip: float | None = None,
     ) -> None:
         """Train until `curves` has so many `epochs`."""
-        done = len(self.curves["train_loss"])
+        done = self.epochs_done
         warnings.filterwarnings("ignore", message="The `srun` command is available")
         trainer = Trainer(
             max_epochs=epochs - done,
@@ -91,11 +116,18 @@ class Learner(LightningModule, ABC):
             gradient_clip_val=clip,
         )
         title = "Choosing the epoch" if validate else "Training"
-        with tqdm(initial=done, total=epochs, desc=title, unit="epoch") as self.bar, warnings.catch_warnings():
+        products = torch.get_float32_matmul_precision()
+        if device.type == "cuda":
+            torch.set_float32_matmul_precision("high")  # TF32, without which a GPU's tensor cores stay idle
+        with (
+            tqdm(initial=done, total=epochs, desc=title, unit="epoch", leave=None) as self.bar,
+            warnings.catch_warnings(),
+        ):
             warnings.filterwarnings("ignore", message=".*LeafSpec")  # between Lightning and torch; users can do nothing
             warnings.filterwarnings("ignore", message=".*in eval mode")  # fine-tuning freezes batch norm on purpose
             try:
                 trainer.fit(self, datamodule=data)
             except SystemExit as stop:  # Lightning's answer to both signals; after SIGTERM its status says success
                 raise SystemExit(128 + signal.SIGTERM) if trainer.received_sigterm else KeyboardInterrupt from stop
-        self.zero_grad()
+            finally:
+                torch.set_float32_matmul_precision(products)

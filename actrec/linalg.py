@@ -13,6 +13,17 @@ def inner(a: Tensor, b: Tensor) -> Tensor:
     return a @ b.T
 
 
+def stacked_inner(a: Tensor, b: Tensor) -> Tensor:
+    """`inner` for each pair of a stack: (m, n, d) and (m, k, d) give (m, n, k).
+
+    Each of `b` must be contiguous, or the transpose of that: oneDNN takes any other through a far slower route.
+    """
+    if not (a.is_cpu and a.dtype == torch.float32):
+        return torch.bmm(a, b.mT)
+    products = [inner(left.contiguous(), right) for left, right in zip(a, b, strict=True)]
+    return torch.stack(products, dim=1).transpose(0, 1) if len(products) > 1 else products[0][None]
+
+
 def gram(vectors: Tensor, device: torch.device) -> Tensor:
     """The (n, n) float64 inner products of `vectors` (n, d), which go to `device` a block of columns at a time."""
     total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64, device=device)

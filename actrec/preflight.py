@@ -1,11 +1,11 @@
-"""Reasons to refuse a run, found before the long work."""
+"""Reasons to refuse or to doubt a run, found before the long work."""
 
 import psutil
 
 from actrec.cache.store import readable_size
 from actrec.classifiers.base import Classifier
 from actrec.corpus import Corpus
-from actrec.datasets.base import Dataset
+from actrec.datasets.base import Dataset, Split
 from actrec.errors import ActrecError, first_few
 
 
@@ -24,6 +24,21 @@ def check_classes(corpus: Corpus) -> None:
             raise ActrecError(
                 f"Every training video of split {split.number} shows {everywhere[0]}. Add some that do not."
             )
+
+
+def leaks(corpus: Corpus, split: Split) -> list[str]:
+    """What a given split lets from training into testing. It is reported, not refused."""
+    train, test = corpus.readable(split.train), corpus.readable(split.test)
+    contents, groups = {clip.identity for clip in train}, {clip.group for clip in train}
+    found = {
+        "are copies of training videos": [clip for clip in test if clip.identity in contents],
+        "share, by name, a source with training videos": [clip for clip in test if clip.group in groups],
+    }
+    return [
+        f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."
+        for fault, clips in found.items()
+        if clips
+    ]
 
 
 def check_memory(dataset: Dataset, classifier: Classifier, n_features: int) -> None:

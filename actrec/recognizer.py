@@ -43,12 +43,12 @@ from actrec.features.idt.rows import IDTRows
 from actrec.features.transforms import Transform, Zoom
 from actrec.settings import describe, rebuild
 from actrec.stage import State, fingerprint, section, sections
+from actrec.task import Task
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
-BLOCK_ROWS = 256
 
 _KINDS = (
     *(VideoReader, IDT, IDTRows, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
@@ -110,18 +110,11 @@ class Recognizer:
     multi_label: bool = False
     trained_on: frozenset[str] = frozenset()
 
-    def _decide(self, row: list[float]) -> Prediction:
-        scores = dict(zip(self.classes, row, strict=True))
-        best, *rest = sorted(scores, key=lambda name: -scores[name])
-        others = [name for name in rest if self.multi_label and scores[name] > self.classifier.threshold]
-        return Prediction((best, *others), scores)
-
-    @torch.no_grad()
     def classify(self, vectors: Tensor) -> list[Prediction]:
         """Label encoded videos (n, d)."""
-        device = next(self.classifier.buffers()).device
-        blocks = (self.classifier(block.to(device)).tolist() for block in vectors.split(BLOCK_ROWS))
-        return [self._decide(row) for block in blocks for row in block]
+        task, threshold = Task(classes=self.classes, multi_label=self.multi_label), self.classifier.threshold
+        rows = self.classifier.scores(vectors).tolist()
+        return [Prediction(task.predicted(row, threshold), dict(zip(self.classes, row, strict=True))) for row in rows]
 
     def predict(
         self, video: str | PathLike[str], *, frames: range | None = None, boxes: str | PathLike[str] | None = None

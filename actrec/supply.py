@@ -9,6 +9,7 @@ from actrec.cache.store import Cache
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip
 from actrec.features.base import Features
+from actrec.share import WHOLE, Share
 
 
 class Supply:
@@ -23,18 +24,19 @@ class Supply:
         """The descriptors for a model trained on `train`."""
         return DescriptorStore(self.cache, self.features_for(train), self.corpus.reader(train), self._precision)
 
-    def _needs(self) -> list[tuple[DescriptorStore, list[Clip]]]:
+    def _needs(self, share: Share = WHOLE) -> list[tuple[DescriptorStore, list[Clip]]]:
         """Each different store among those of the data set's models, with the clips that are read from it."""
         needs: dict[str, tuple[DescriptorStore, list[Clip]]] = {}
-        for train, test in self.corpus.dataset.models:
+        for train, test in share.staggered(self.corpus.dataset.models):
             store = self.store(train)
             needs.setdefault(store.key, (store, []))[1].extend([*train, *test])
         return list(needs.values())
 
-    def extract(self, *, reserve: int = 0) -> None:
+    def extract(self, share: Share = WHOLE, *, reserve: int = 0) -> None:
         """Fill the cache for every model that training on this data set will fit."""
-        for store, clips in self._needs():
-            videos = self.corpus.readable_infos(clips)
+        ours = set(share.of(self.corpus.dataset.clips))
+        for store, clips in self._needs(share):
+            videos = self.corpus.readable_infos([clip for clip in clips if clip in ours])
             self.corpus.skip(extract_missing(store, videos, workers=self._workers, reserve=reserve))
 
     def descriptor_counts(self) -> dict[Clip, int]:

@@ -19,6 +19,7 @@ from actrec.cache.store import Cache, make_key, readable_size
 from actrec.cache.workers import Job, execute
 from actrec.datasets.base import Clip
 from actrec.encoders.base import Encoder
+from actrec.share import Share
 from actrec.supply import Supply
 from actrec.threads import single_threaded_pool
 from actrec.video.file import VideoFile
@@ -89,18 +90,18 @@ class TransientSupply(Supply):
                 return Sample(descriptors, np.array([videos.index(video) for video in readable], int)[owners])
             thinning = max(rows * thinning // (2 * size), 1)  # there is far less motion than is typical
 
-    def encode(self, fit: Callable[[], list[Encoding]]) -> None:
-        """Cache every video's vector for each of the encoders that `fit` gives, extracting it once for them all."""
+    def encode(self, fit: Callable[[], list[Encoding]], share: Share) -> None:
+        """Cache some videos' vectors for each of the encoders that `fit` gives, extracting each once for them all."""
         known = -1
         with self.cache.temporary() as self._samples:
             while known < len(self.corpus.skipped):  # a video that proves unreadable changes the training sets
                 known = len(self.corpus.skipped)
                 encodings = fit()
         self._first = encodings[0]
-        self._encode(encodings)
+        self._encode(encodings, share)
 
-    def _encode(self, encodings: Sequence[Encoding]) -> None:
-        infos = self.corpus.readable_infos(self.corpus.dataset.clips)
+    def _encode(self, encodings: Sequence[Encoding], share: Share) -> None:
+        infos = self.corpus.readable_infos(share.of(self.corpus.dataset.clips))
         videos = list({video.digest: video for video in infos}.values())
         orders: dict[VideoFile, list[_Order]] = {}
         size = 0

@@ -47,6 +47,6 @@ class TunedSupply(Supply):
         scores = np.full((len(test), len(task.classes)), np.nan)
         for row, clip in zip(scores, test, strict=True):
             if clip not in self.corpus.skipped:
-                logits = torch.cat([head(torch.from_numpy(values)) for values, _ in store.chunks(clip)], dim=1)
+                logits = torch.cat([head(torch.from_numpy(values)) for values, _ in store.chunks(clip)])
                 row[:] = probabilities(logits, multi_label=task.multi_label).mean((0, 1)).numpy()
         return task.score(task.targets(clip.labels for clip in test), scores)

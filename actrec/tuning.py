@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from actrec.cache.fitted import cached_tensors, write_tensors
+from actrec.cache.fitted import cached_tensors, store_tensors
 from actrec.cache.store import Cache, make_key
 from actrec.cache.window_data import WindowDataModule
 from actrec.corpus import Corpus
@@ -84,11 +85,7 @@ class Tuner:
             raise ActrecError(f"{clip.name}: {error}") from error
 
     def _start(self, checkpoint: Path, held_out: Sequence[int]) -> tuple[TuningModule, WindowDataModule]:
-        def save(snapshot: dict[str, Tensor]) -> None:
-            with self.cache.writing(checkpoint) as partial:
-                write_tensors(snapshot, partial)
-
-        module = TuningModule(self.backbone, self.fitter.task, on_epoch=save)
+        module = TuningModule(self.backbone, self.fitter.task, partial(store_tensors, self.cache, checkpoint))
         with suppress(FileNotFoundError, SafetensorError):
             module.resume(load_file(checkpoint))
         data = WindowDataModule(
@@ -141,8 +138,12 @@ class Tuner:
         self._announce(choice)
         epochs, curves = self.backbone.tuning.max_epochs, {}
         if folds := self.fitter.folds:
-            curves = dict(self._train(choice, folds[0].tolist(), epochs).curves)
+            scout = self._train(choice, folds[0].tolist(), epochs)
+            curves = dict(scout.curves[0])
+            scout.release()
             epochs = best_epoch(curves)
         module = self._train(refit, [], epochs)
-        curves["refit_loss"] = module.curves["train_loss"]
-        return module.trained_tensors() | {f"curves.{name}": torch.tensor(values) for name, values in curves.items()}
+        curves["refit_loss"] = module.curves[0]["train_loss"]
+        tensors = module.trained_tensors()
+        module.release()
+        return tensors | {f"curves.{name}": torch.tensor(values) for name, values in curves.items()}

@@ -9,6 +9,7 @@ defaults:
   - logger: wandb
   - experiment: hybrid_fv_pca
   - sweep: null
+  - override hydra/sweeper: actrec
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -21,6 +22,7 @@ train_per_class: null # a number: train on only so many videos of each class
 codebook_words: 200 # the global codebook's size, for the encoders that use the agglomerative one
 decoder: pyav # or decord
 workers: null # null: one for each core
+shards: null # the jobs of a multirun at once; null: 1, or with another launcher its n_jobs, or 4
 seed: 0
 device: auto # auto, cpu, cuda or cuda:N
 
@@ -35,10 +37,8 @@ hydra:
     dir: .
   sweep:
     dir: ${output_dir}
+    subdir: ${oc.select:shard.folder,${hydra.job.num}}
   output_subdir: null
-  callbacks:
-    study:
-      _target_: actrec.cli.study.Study
   help:
     app_name: actrec
     template: |-
@@ -47,8 +47,9 @@ hydra:
         python train.py experiment=hybrid_fv dataset=ucf101 dataset.root=DIR
         python train.py dataset=folder dataset.root=DIR
         python extract.py features=idt dataset=ucf101 workers=8
+        python train.py -m experiment=hybrid_fv_pca sweep=hybrid480 dataset=ucf101
 
-      See also `actrec compare --help` and `actrec export --help`.
+      `actrec --help` lists the other commands.
 
       Choose with group=option:
 

@@ -12,8 +12,9 @@ from sklearn.svm import SVC
 
 from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
+from actrec.classifiers.dense import Dense
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.network import cross_entropy
+from actrec.classifiers.network import Network, cross_entropy
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.classifiers.training import HybridModule
 from actrec.task import Task
@@ -85,7 +86,9 @@ def test_a_bag_averages_different_networks_and_is_restored_as_one():
     data = blobs(18)
     bag = HybridClassifier(reduction="supervised", width=256, max_epochs=2, n_models=8)
     bag.restore(fitted(data, reduction="supervised", max_epochs=2, n_models=8).tensors())
-    votes = torch.stack([network(data.vectors).softmax(1) for network in bag.networks]).detach()
+    votes = torch.stack(
+        [Network(one)(data.vectors[:, None])[:, 0].softmax(1) for one in bag.network.members()]
+    ).detach()
     assert len(votes.unique(dim=0)) == 8
     torch.testing.assert_close(bag(data.vectors), votes.mean(0))
 
@@ -105,8 +108,8 @@ def test_the_hybrid_learns_and_is_restored_whole(reduction, n_held_out):
 
 @pytest.mark.parametrize(("reduction", "depth", "linear"), [("pca", 1, 1), ("pca", 3, 3), ("supervised", 1, 2)])
 def test_depth_counts_the_reduction(reduction, depth, linear):
-    network = fitted(blobs(18), reduction=reduction, depth=depth, max_epochs=1).networks[0]
-    assert sum(isinstance(module, torch.nn.Linear) for module in network.modules()) == linear
+    network = fitted(blobs(18), reduction=reduction, depth=depth, max_epochs=1).network
+    assert sum(isinstance(module, Dense) for module in network.modules()) == linear
 
 
 def test_the_refit_uses_every_video_for_the_best_number_of_epochs():
@@ -144,10 +147,9 @@ def test_mixed_precision_learns_too():
 
 @given(st.integers(2, 300), st.sampled_from([2, 3, 128, 512]))
 def test_every_video_is_in_one_batch_and_none_is_alone(n, batch_size):
-    data = VectorDataModule(
-        torch.zeros(n + 1, 1), torch.arange(n + 1), TASK, held_out=torch.tensor([n]), batch_size=batch_size
-    )
-    batches = [labels for _, labels in data.train_dataloader()]
+    options = {"held_out": torch.tensor([n]), "batch_size": batch_size, "shuffle": lambda n: torch.randperm(n)[:, None]}
+    data = VectorDataModule(torch.zeros(n + 1, 1), torch.arange(n + 1), **options)
+    batches = [labels[:, 0] for _, labels in data.train_dataloader()]
     assert sorted(torch.cat(batches).tolist()) == list(range(n))
     assert all(2 <= len(batch) <= max(batch_size, 3) for batch in batches)
 

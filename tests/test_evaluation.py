@@ -92,8 +92,8 @@ def test_the_report_shows_the_counts_and_needs_no_network():
 
 
 def test_wandb_logs_offline_by_default(tmp_path):
-    with WandbTracker().run(tmp_path, {"seed": 1234567}) as log:
-        log(result_of([("a", "a"), ("b", "a")], {"val_loss": [0.75, 0.625]}))
+    with WandbTracker().run(tmp_path, {"seed": 1234567}) as run:
+        run.log_result(result_of([("a", "a"), ("b", "a")], {"val_loss": [0.75, 0.625]}))
     wandb.teardown()
     [record] = tmp_path.glob("wandb/offline-run-*/*.wandb")
     for text in (b"1234567", b"split1/val_loss", b"0.625", b"split1_score", b"per_class", b"confusion"):

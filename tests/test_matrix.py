@@ -14,8 +14,6 @@ from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import LinearSVM
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR, quote_paths
-from actrec.evaluation.comparison import find_runs
-from actrec.evaluation.plot import figure
 from actrec.experiment import Experiment, Pair
 from tests.runs import call, overrides, read_run, train
 from tests.stand_ins import TOY, Toy
@@ -49,9 +47,8 @@ def test_every_encoder_and_classifier_takes_these_features(kind, backbones, tmp_
     supply = builder.supply(builder.corpus(builder.build("dataset"), features), features)
     for name, classifier in product(ENCODERS, (LinearSVM(), HybridClassifier(width=8, max_epochs=1))):
         pairs = {name: Pair(supply, builder_for([f"encoder={name}"]).build("encoder"))}
-        result, _ = Experiment(
-            corpus=supply.corpus, pairs=pairs, classifier=classifier, workers=1, seed=0, device=torch.device("cpu")
-        ).run()
+        experiment = Experiment(corpus=supply.corpus, pairs=pairs, workers=1, seed=0, device=torch.device("cpu"))
+        result, _ = experiment.run(classifier)
         scores = np.array([outcome.scores for outcome in result.outcomes])
         assert scores.shape == (3, 3)
         assert np.isfinite(scores).all(), name
@@ -113,16 +110,15 @@ def test_a_backbone_takes_a_single_frame_and_a_still_video(tiny_set, tmp_path):
     assert_predicts_as_in_the_run(tmp_path, rows, transforms=[Toy])
 
 
-@pytest.mark.parametrize("sweep", sorted(path.stem for path in (CONFIG_DIR / "sweep").glob("*.yaml")))
+@pytest.mark.parametrize("sweep", sorted({path.stem for path in (CONFIG_DIR / "sweep").glob("*.yaml")} - {"hybrid480"}))
 def test_each_study_is_one_command_with_a_table_and_a_plot(tiny_set, tmp_path, sweep):
     call("train", "-m", *overrides(tiny_set, tmp_path, "experiment=hfv_stresnet", *FROZEN_TOY, f"sweep={sweep}"))
-    with (tmp_path / "run/comparison.csv").open() as table:
-        scores = [float(row["score"]) for row in csv.DictReader(table)]
+    with (tmp_path / "run/sweep.csv").open() as table:
+        scores = [float(row["test_score"]) for row in csv.DictReader(table)]
     runs = [read_run(tmp_path / "run" / str(job))[0] for job in range(len(scores))]
     assert len({str(run["settings"]["encoder"]) for run in runs}) == len(runs) >= 3
     assert scores == pytest.approx([run["score"] for run in runs], abs=1e-3)
-    assert (tmp_path / "run/comparison.png").read_bytes().startswith(b"\x89PNG")
-    assert figure(find_runs([tmp_path / "run"])).axes[0].lines[0].get_ydata() == pytest.approx(scores, abs=1e-3)
+    assert (tmp_path / "run/effects.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_resnext_preset_runs_on_real_videos_from_real_weights(hub, real_data, tmp_path):

@@ -44,12 +44,12 @@ def test_each_kind_takes_its_layers_and_no_more(bases, target, tmp_path, experim
     torch.testing.assert_close(*(each.branches[0].encoder.tensors() for each in (model, base)), rtol=0, atol=0)
     if experiment == "hybrid_fv_pca":
         assert torch.equal(model.classifier.pca.components, base.classifier.pca.components) == (reuse != "encoder")
-    old, new = (each.classifier.networks[0] for each in (base, model))
+    old, new = (each.classifier.network for each in (base, model))
     if reuse != "encoder":
-        moved = float((new.hidden[0][0].weight - old.hidden[0][0].weight).detach().abs().max())
+        moved = float((new.hidden[0].dense.weight - old.hidden[0].dense.weight).detach().abs().max())
         # Only the second step reaches past the zeroed output. Adam then moves 0.744 of the rate, a tenth of 0.001.
         assert (moved == pytest.approx(0.744e-4, rel=0.02)) == (reuse == "hidden")
-    assert (old.output.out_features, new.output.out_features) == (3, 2)
+    assert (old.output.weight.shape[1], new.output.weight.shape[1]) == (3, 2)
     assert len(model.trained_on) >= len(base.trained_on) + 10
 
 

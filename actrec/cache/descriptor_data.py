@@ -68,7 +68,7 @@ def vector_paths(encoder: Encoder, store: DescriptorStore, videos: Iterable[Vide
 
 
 def cached_vector(cache: Cache, path: Path, encoder: Encoder, chunks: Iterable[Descriptors]) -> Tensor:
-    return cached_tensors(cache, path, lambda: {"vector": encoder(chunks).cpu()})["vector"]
+    return cached_tensors(cache, path, lambda: {"vector": encoder(chunks).cpu()}, costly=False)["vector"]
 
 
 def encode(encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, workers: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import nullcontext
 from copy import deepcopy
 from pathlib import Path
 from typing import TypeVar
@@ -38,14 +39,23 @@ def is_whole(path: Path) -> bool:
         return False
 
 
-def cached_tensors(cache: Cache, path: Path, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-    """The entry at `path`, computed and stored first if it is missing or cut short."""
-    if is_whole(path):
-        return load_file(path)
-    tensors = compute()
+def store_tensors(cache: Cache, path: Path, tensors: dict[str, Tensor]) -> None:
     with cache.writing(path) as partial:
         write_tensors(tensors, partial)
-    return tensors
+
+
+def cached_tensors(
+    cache: Cache, path: Path, compute: Callable[[], dict[str, Tensor]], *, costly: bool = True
+) -> dict[str, Tensor]:
+    """The entry at `path`, computed and stored first if it is missing or cut short.
+
+    If it is `costly`, one process computes it while any others that want it wait.
+    """
+    with cache.locked(path) if costly and not is_whole(path) else nullcontext():
+        if is_whole(path):
+            return load_file(path)
+        store_tensors(cache, path, tensors := compute())
+        return tensors
 
 
 def cached_fit(

@@ -5,10 +5,12 @@ import json
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from filelock import FileLock
 
 from actrec.atomic import atomic_path
 from actrec.errors import ActrecError
@@ -42,6 +44,19 @@ class Cache:
 
     def writing(self, path: Path) -> AbstractContextManager[Path]:
         return atomic_path(path, scratch=self._scratch)
+
+    @contextmanager
+    def locked(self, path: Path) -> Iterator[None]:
+        """Keep other processes from making the same entry. The lock dies with its holder.
+
+        It only saves work, so a file system that refuses it is no obstacle.
+        """
+        with ExitStack() as held:
+            with suppress(OSError, NotImplementedError):
+                self._scratch.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(lock := self._scratch / f"{path.name}.lock", mode=0o666))
+                held.callback(lock.unlink, missing_ok=True)
+            yield
 
     @contextmanager
     def temporary(self) -> Iterator["Cache"]:

@@ -1,47 +1,50 @@
-"""The LightningDataModule over videos' vectors."""
+"""The LightningDataModule over videos' vectors, which stay on their device."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
-from actrec.task import Task
+Shuffle = Callable[[int], Tensor]
 
 
+@dataclass(frozen=True)
 class Batches:
     """The `rows` of the data, in batches of nearly equal size: none is left out, and batch norm never gets just one."""
 
-    def __init__(self, vectors: Tensor, targets: Tensor, rows: Tensor, *, batch_size: int, shuffle: bool) -> None:
-        self._vectors, self._targets, self._rows = vectors, targets, rows
-        self._batch_size, self._shuffle = batch_size, shuffle
+    data: "VectorDataModule"
+    rows: Tensor
+    shuffle: Shuffle | None = None
 
     def __len__(self) -> int:
-        return max(min(math.ceil(len(self._rows) / self._batch_size), len(self._rows) // 2), 1)
+        return max(min(math.ceil(len(self.rows) / self.data.batch_size), len(self.rows) // 2), 1)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        rows = self._rows[torch.randperm(len(self._rows))] if self._shuffle else self._rows
+        rows = self.rows[self.shuffle(len(self.rows))] if self.shuffle else self.rows[:, None]
         for batch in rows.tensor_split(len(self)):
-            yield self._vectors[batch], self._targets[batch]
+            yield self.data.vectors[batch], self.data.targets[batch]
 
 
 class VectorDataModule(LightningDataModule):
-    """Validates on the rows `held_out` of `vectors` (n, d) and `targets` (n, c), and trains on the others."""
+    """Validates on the rows `held_out` of `vectors` (n, d) and `targets` (n, c), and trains on the others.
 
-    def __init__(self, vectors: Tensor, targets: Tensor, task: Task, *, held_out: Tensor, batch_size: int) -> None:
+    `shuffle` gives m orders of so many rows, side by side, and a training batch is then (rows, m, d) and (rows, m, c).
+    """
+
+    def __init__(
+        self, vectors: Tensor, targets: Tensor, *, held_out: Tensor, batch_size: int, shuffle: Shuffle
+    ) -> None:
         super().__init__()
-        self.vectors, self.targets, self.task = vectors, targets, task
-        self.held_out, self.batch_size = held_out, batch_size
+        self.vectors, self.targets, self.batch_size = vectors, targets.to(vectors.device), batch_size
+        every, self.held_out = torch.arange(len(targets), device=vectors.device), held_out.to(vectors.device)
+        self.rest = every[~torch.isin(every, self.held_out)]
+        self._shuffle = shuffle
 
     def train_dataloader(self) -> Batches:
-        rows = other_rows(len(self.targets), self.held_out)
-        return Batches(self.vectors, self.targets, rows, batch_size=self.batch_size, shuffle=True)
+        return Batches(self, self.rest, self._shuffle)
 
     def val_dataloader(self) -> Batches:
-        return Batches(self.vectors, self.targets, self.held_out, batch_size=self.batch_size, shuffle=False)
-
-
-def other_rows(n_rows: int, rows: Tensor) -> Tensor:
-    every = torch.arange(n_rows)
-    return every[~torch.isin(every, rows)]
+        return Batches(self, self.held_out)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import deepcopy
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from actrec.stage import Stage, State
 from actrec.task import Task
+
+BLOCK_ROWS = 256
 
 
 class TrainingSet(NamedTuple):
@@ -25,6 +28,26 @@ class TrainingSet(NamedTuple):
     task: Task
     folds: Sequence[np.ndarray] = ()
     inherited: State = MappingProxyType({})
+
+    def rest(self, fold: int) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.targets)), self.folds[fold])
+
+    def without(self, fold: int) -> "TrainingSet":
+        """The other folds remain, for a classifier's own choices."""
+        rest = self.rest(fold)
+        targets, others = self.targets[rest], [rows for index, rows in enumerate(self.folds) if index != fold]
+        folds = [np.searchsorted(rest, rows) for rows in others]
+        usable = [rows for rows in folds if (targets.sum(0) > targets[rows].sum(0)).all()]
+        return self._replace(vectors=self.vectors[rest], targets=targets, folds=usable)
+
+
+class Tested(NamedTuple):
+    """A fitted classifier's `scores` (n, c) for some videos, with all else that a result shows of it."""
+
+    scores: Tensor
+    threshold: float
+    curves: dict[str, list[float]]
+    notes: list[str]
 
 
 class Classifier(Stage):
@@ -43,6 +66,23 @@ class Classifier(Stage):
     @abstractmethod
     def memory_needed(self, n_videos: int, n_features: int) -> int:
         """About how many bytes `fit` takes, beside the vectors."""
+
+    @torch.no_grad()
+    def scores(self, vectors: Tensor) -> Tensor:
+        """`forward` for any number of vectors on any device. The scores are on the CPU."""
+        device = next(self.buffers()).device
+        return torch.cat([self(block.to(device)).cpu() for block in vectors.split(BLOCK_ROWS)])
+
+    def test(self, vectors: Tensor) -> Tested:
+        return Tested(self.scores(vectors), self.threshold, self.curves(), self.notes())
+
+    def validate(self, data: TrainingSet, n_folds: int, *, seed: int, device: torch.device) -> float:
+        """The score over the first folds, each held out from a copy of this unfitted classifier."""
+        scores = []
+        for fold, rows in enumerate(data.folds[:n_folds]):
+            (trial := deepcopy(self)).fit(data.without(fold), seed=seed, device=device)
+            scores.append(trial.scores(data.vectors[rows]))
+        return data.task.score(data.targets[np.concatenate(data.folds[:n_folds])].numpy(), torch.cat(scores).numpy())
 
     def curves(self) -> dict[str, list[float]]:
         """Values recorded after each epoch of training, by name."""

@@ -3,7 +3,6 @@
 from copy import deepcopy
 from typing import Annotated, ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -13,20 +12,11 @@ from actrec.settings import checked
 from actrec.stage import State, section
 
 
-def _without(data: TrainingSet, index: int) -> TrainingSet:
-    """All but one of the folds. The others remain for a classifier's own choices."""
-    rest = np.setdiff1d(np.arange(len(data.targets)), data.folds[index])
-    folds = [np.searchsorted(rest, fold) for other, fold in enumerate(data.folds) if other != index]
-    targets = data.targets[rest]
-    usable = [fold for fold in folds if (targets.sum(0) > targets[fold].sum(0)).all()]
-    return data._replace(vectors=data.vectors[rest], targets=targets, folds=usable)
-
-
 class BestClassifier(Classifier):
     """The winner is refitted on all the videos. The first of the `candidates` wins a tie."""
 
-    version: ClassVar[int] = 1
-    scores: Tensor
+    version: ClassVar[int] = 2
+    validated: Tensor
     winner: Classifier
 
     @checked
@@ -42,32 +32,24 @@ class BestClassifier(Classifier):
     def threshold(self) -> float:
         return self.winner.threshold
 
-    @staticmethod
-    def _validate(candidate: Classifier, data: TrainingSet, seed: int, device: torch.device) -> float:
-        from actrec.datasets.folds import enough_folds  # noqa: PLC0415 (prediction does without scikit-learn)
-
-        folds, scores = enough_folds(data.folds), []
-        for index, fold in enumerate(folds):
-            (trial := deepcopy(candidate)).fit(_without(data, index), seed=seed, device=device)
-            with torch.no_grad():
-                scores.append(trial(data.vectors[fold].to(device)).cpu())
-        return data.task.score(data.targets[np.concatenate(folds)].numpy(), torch.cat(scores).numpy())
-
     def _choose(self, scores: Tensor) -> None:
-        self.register_buffer("scores", scores)
+        self.register_buffer("validated", scores)
         self.winner = deepcopy(self.candidates[self._name])
 
     @property
     def _name(self) -> str:
-        return list(self.candidates)[int(self.scores.argmax()) if len(self.scores) else 0]
+        return list(self.candidates)[int(self.validated.argmax()) if len(self.validated) else 0]
 
     def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
-        tried = self.candidates.values() if data.folds else []
-        self._choose(torch.tensor([self._validate(candidate, data, seed, device) for candidate in tried]))
+        from actrec.datasets.folds import enough_folds  # noqa: PLC0415 (prediction does without scikit-learn)
+
+        tried, n_folds = self.candidates.values() if data.folds else [], len(enough_folds(data.folds))
+        self._choose(torch.tensor([each.validate(data, n_folds, seed=seed, device=device) for each in tried]))
         self.winner.fit(data, seed=seed, device=device)
+        self.to(device)
 
     def restore(self, state: State) -> None:
-        self._choose(state["scores"])
+        self._choose(state["validated"])
         self.winner.restore(section(state, "winner"))
 
     def forward(self, vectors: Tensor) -> Tensor:
@@ -81,7 +63,7 @@ class BestClassifier(Classifier):
         return self.winner.curves()
 
     def notes(self) -> list[str]:
-        pairs = zip(self.candidates, self.scores.tolist(), strict=False)
+        pairs = zip(self.candidates, self.validated.tolist(), strict=False)
         found = ", ".join(f"{name} {score:.1f} %" for name, score in pairs)
         reason = f"validation videos gave {found}" if found else "there are too few videos to compare"
         return [f"The classifier is {self._name}: {reason}.", *self.winner.notes()]

@@ -1,21 +1,43 @@
 """The hybrid classifier of de Souza et al. (ECCV 2016, section 4): a reduction, then a small network."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, ClassVar, Literal
+from itertools import pairwise
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from actrec.classifiers.base import Classifier, TrainingSet
-from actrec.classifiers.network import Network, probabilities
+from actrec.classifiers.network import Network, initial_state, probabilities
 from actrec.encoders.pca import PCA, fit_whitening
-from actrec.epochs import best_epoch, epoch_note
-from actrec.settings import checked
-from actrec.stage import State, section, sections
+from actrec.epochs import Curves, Member, best_epoch, epoch_note
+from actrec.errors import ActrecError
+from actrec.settings import checked, describe
+from actrec.stage import State, section
 
 BLOCK_ROWS = 512
 FINE_TUNING_RATE = 0.1
+BYTES_PER_WEIGHT = 16  # a float32, Adam's two averages, and a copy or a gradient
+CPU_STACK_BYTES = 2 * 10**9
+GPU_STACK_SHARE = 0.4
+MAX_STACK = 32
+CPU_STACK_UNITS = 8192  # a wider stack's activations would no longer stay in the processor's cache
+
+
+class Inputs(NamedTuple):
+    """The training vectors as the networks read them: while the first fold is held out, and in the refit on all."""
+
+    choosing: Tensor
+    final: Tensor
+
+
+def reduced(pca: PCA | None, vectors: Tensor) -> Tensor:
+    if pca is None:
+        return vectors
+    return nn.functional.normalize(torch.cat([pca(block.to(pca.mean.device)) for block in vectors.split(BLOCK_ROWS)]))
 
 
 class HybridClassifier(Classifier):
@@ -25,10 +47,12 @@ class HybridClassifier(Classifier):
     `variance`, in at most `max_dimensions`. With `"supervised"` it is a hidden layer like the others.
     The paper gives no epoch count: the best up to `max_epochs` is found on held-out videos, then all are trained on.
     `n_models` networks are trained so, from different initialisations, and their probabilities are averaged.
+    `seed` replaces the run's for the networks alone, so that a sweep over it shares its vectors.
     """
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     multi_label: Tensor
+    network: Network
 
     @checked
     def __init__(
@@ -42,6 +66,7 @@ class HybridClassifier(Classifier):
         learning_rate: PositiveFloat = 1e-3,
         max_epochs: PositiveInt = 50,
         n_models: PositiveInt = 1,
+        seed: NonNegativeInt | None = None,
         variance: Annotated[float, Field(gt=0, le=1)] = 0.99,
         max_dimensions: PositiveInt = 4096,
         precision: Literal["32-true", "bf16-mixed"] = "32-true",
@@ -49,102 +74,153 @@ class HybridClassifier(Classifier):
         super().__init__()
         self.reduction, self.depth, self.width, self.dropout = reduction, depth, width, dropout
         self.batch_size, self.learning_rate, self.max_epochs = batch_size, learning_rate, max_epochs
-        self.n_models, self.precision = n_models, precision
+        self.n_models, self.seed, self.precision = n_models, seed, precision
         self.variance, self.max_dimensions = variance, max_dimensions
         self.pca: PCA | None = None
-        self.networks = nn.ModuleList()
         self.history = nn.Module()
 
     @property
     def threshold(self) -> float:
         return 0.5
 
-    def _new_network(self, n_features: int, n_classes: int) -> Network:
-        n_hidden = self.depth - (self.reduction == "pca")
-        return Network(
-            n_features=n_features, n_hidden=n_hidden, width=self.width, dropout=self.dropout, n_classes=n_classes
-        )
+    @property
+    def _widths(self) -> list[int]:
+        return [self.width] * (self.depth - (self.reduction == "pca"))
 
-    def _reduce(self, vectors: Tensor) -> Tensor:
-        if self.pca is None:
-            return vectors
-        blocks = [self.pca(block.to(self.pca.mean.device)) for block in vectors.split(BLOCK_ROWS)]
-        return nn.functional.normalize(torch.cat(blocks), dim=1)
+    def _key(self, *without: str) -> tuple[object, ...]:
+        idle = () if self._widths else ("width", "dropout")
+        return {name: value for name, value in describe(self).items() if name not in (*idle, *without)}, self.version
 
-    def _fit_reduction(self, data: TrainingSet, rows: Tensor, device: torch.device) -> None:
-        self.pca = None
+    @property
+    def key(self) -> tuple[object, ...]:
+        """With no hidden layer, width and dropout change nothing."""
+        return self._key()
+
+    @property
+    def stack_key(self) -> tuple[object, ...]:
+        """Equal for classifiers that can be fitted together."""
+        return self._key("dropout", "seed", "n_models")
+
+    @property
+    def reduction_key(self) -> tuple[object, ...]:
+        return self.reduction, self.variance, self.max_dimensions, self.version
+
+    def _n_weights(self, n_inputs: int, n_classes: int) -> int:
+        return sum(a * b for a, b in pairwise([n_inputs, *self._widths, n_classes]))
+
+    def most_inputs(self, n_videos: int, n_features: int) -> int:
+        return min(n_videos, self.max_dimensions, n_features) if self.reduction == "pca" else n_features
+
+    def stack_size(self, n_inputs: int, n_classes: int, device: torch.device) -> int:
+        """How many of these networks to train at once."""
+        room: float = CPU_STACK_BYTES
+        most = min(MAX_STACK, CPU_STACK_UNITS // max(self._widths, default=1))
+        if device.type == "cuda":
+            room, most = GPU_STACK_SHARE * torch.cuda.get_device_properties(device).total_memory, MAX_STACK
+        activations = max(self.batch_size, BLOCK_ROWS) * (n_inputs + 2 * sum(self._widths))
+        fitting = int(room / BYTES_PER_WEIGHT / (self._n_weights(n_inputs, n_classes) + activations))
+        return max(min(fitting, most), 1)
+
+    def reduce(self, data: TrainingSet, device: torch.device) -> tuple[PCA | None, Inputs]:
+        """The reduction that is fitted on all the videos, and the networks' inputs."""
+        if self.reduction == "supervised":
+            return None, Inputs(*[data.vectors.to(device)] * 2)
         if inherited := section(data.inherited, "pca"):
-            self.pca = PCA(**inherited).to(device)
-        elif self.reduction == "pca":
-            vectors = data.vectors if len(rows) == len(data.vectors) else data.vectors[rows]
-            self.pca = fit_whitening(vectors, variance=self.variance, max_components=self.max_dimensions, device=device)
+            return (pca := PCA(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
+        fit = partial(fit_whitening, variance=self.variance, max_components=self.max_dimensions, device=device)
+        choosing = torch.empty(0)
+        if data.folds:
+            choosing = reduced(fit(data.vectors[data.rest(0)]), data.vectors)
+        return (pca := fit(data.vectors)), Inputs(choosing, reduced(pca, data.vectors))
+
+    def _members(self, count: int, seed: int, epochs: int) -> list[Member]:
+        seeds = np.random.SeedSequence(seed if self.seed is None else self.seed).generate_state(count).tolist()
+        return [Member(own, index, self.dropout, epochs) for index, own in enumerate(seeds)]
 
     def _train(
-        self, data: TrainingSet, held_out: Tensor, *, epochs: int, n_models: int, seed: int, device: torch.device
-    ) -> dict[str, list[float]]:
-        """Fit the reduction and new networks on the rows that are not held out. The curves are the first's."""
-        from actrec.cache.vector_data import VectorDataModule, other_rows  # noqa: PLC0415 (Lightning is slow to import)
-        from actrec.classifiers.training import train  # noqa: PLC0415
+        self, members: Sequence[Member], inputs: Tensor, data: TrainingSet, held_out: Sequence[int]
+    ) -> Iterator[tuple[Member, State, Curves]]:
+        from actrec.classifiers.training import HybridModule  # noqa: PLC0415 (Lightning is slow to import)
 
-        self.networks = nn.ModuleList()
-        self._fit_reduction(data, other_rows(len(data.targets), held_out), device)
-        inputs = self._reduce(data.vectors)
-        batches = VectorDataModule(inputs, data.targets, data.task, held_out=held_out, batch_size=self.batch_size)
-        parents, curves = sections(data.inherited, "networks"), []
-        rate = self.learning_rate * (FINE_TUNING_RATE if parents else 1)
-        fit = partial(train, data=batches, epochs=epochs, rate=rate, device=device, precision=self.precision)
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            torch.manual_seed(seed)
-            for index in range(n_models):
-                self.networks.append(network := self._new_network(inputs.shape[1], data.targets.shape[1]))
-                if parents:
-                    network.inherit(section(parents[index % len(parents)], "hidden"))
-                curves.append(fit(network))
-        return curves[0]
+        device, n_inputs, n_classes = inputs.device, inputs.shape[1], data.targets.shape[1]
+        parents, rows = section(data.inherited, "network"), torch.tensor(held_out, dtype=torch.long)
+
+        def start(generator: torch.Generator, index: int) -> State:
+            state = initial_state([n_inputs, *self._widths, n_classes], generator)
+            if parents:  # the output starts at zero: at a low rate, a small set cannot undo random weights
+                state = {name: x.zero_() for name, x in state.items()}
+                state |= {name: x[[index % len(x)]].to(device) for name, x in parents.items()}
+            return state
+
+        rate, size = (
+            self.learning_rate * (FINE_TUNING_RATE if parents else 1),
+            self.stack_size(n_inputs, n_classes, device),
+        )
+        waiting = sorted(dict.fromkeys(members), key=lambda member: -member.epochs)
+        for stack in (waiting[first : first + size] for first in range(0, len(waiting), size)):
+            module = HybridModule(stack, start, data.task, rate=rate, device=device)
+            batches = module.data(inputs, data.targets, held_out=rows, batch_size=self.batch_size)
+            module.learn(
+                batches, epochs=stack[0].epochs, validate=bool(held_out), device=device, precision=self.precision
+            )
+            trained = zip(stack, module.network.members(), module.curves, strict=True)
+            module.release()
+            yield from trained
+
+    @staticmethod
+    def fit_together(
+        classifiers: Sequence["HybridClassifier"], data: TrainingSet, inputs: Inputs, *, seed: int
+    ) -> None:
+        """Fit the networks of classifiers with one `stack_key`, as each would alone. They then take reduced vectors."""
+        lead = classifiers[0]
+        scouts = [classifier._members(1, seed, lead.max_epochs)[0] for classifier in classifiers]
+        found: dict[Member, Curves] = {}
+        if data.folds:
+            found = {
+                member: own for member, _, own in lead._train(scouts, inputs.choosing, data, data.folds[0].tolist())
+            }
+        bags = [
+            classifier._members(classifier.n_models, seed, best_epoch(found[scout]) if found else lead.max_epochs)
+            for classifier, scout in zip(classifiers, scouts, strict=True)
+        ]
+        everyone = [member for bag in bags for member in bag]
+        final = {member: (state, own) for member, state, own in lead._train(everyone, inputs.final, data, [])}
+        for classifier, scout, bag in zip(classifiers, scouts, bags, strict=True):
+            curves = {**found.get(scout, {}), "refit_loss": final[bag[0]][1]["train_loss"]}
+            history = {name: torch.tensor(values) for name, values in curves.items()}
+            network = Network.stacked([final[member][0] for member in bag])
+            classifier._keep(network, history, torch.tensor(data.task.multi_label))
+            classifier.to(inputs.final.device)
+
+    def fault(self) -> ActrecError | None:
+        """What went wrong in the fit."""
+        finite = self.history.get_buffer("refit_loss").isfinite().all()
+        return None if finite else ActrecError("Training diverged. Lower classifier.learning_rate.")
 
     def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
-        epochs, curves = self.max_epochs, {}
-        if data.folds:
-            held_out = torch.as_tensor(data.folds[0])
-            curves = self._train(data, held_out, epochs=epochs, n_models=1, seed=seed, device=device)
-            epochs = best_epoch(curves)
-        none = torch.arange(0)
-        refit = self._train(data, none, epochs=epochs, n_models=self.n_models, seed=seed, device=device)
-        curves["refit_loss"] = refit["train_loss"]
-        self._keep_history({name: torch.tensor(values) for name, values in curves.items()})
-        self.register_buffer("multi_label", torch.tensor(data.task.multi_label))
-        self.to(device).eval()
+        self.pca, inputs = self.reduce(data, device)
+        self.fit_together([self], data, inputs, seed=seed)
+        if fault := self.fault():
+            raise fault
 
-    def _keep_history(self, curves: State) -> None:
-        self.history = nn.Module()
-        for name, values in curves.items():
+    def _keep(self, network: Network, history: State, multi_label: Tensor) -> None:
+        self.network, self.history = network.requires_grad_(False), nn.Module()
+        for name, values in history.items():
             self.history.register_buffer(name, values)
+        self.register_buffer("multi_label", multi_label)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        inputs = self._reduce(vectors)
-        logits = torch.stack([network(inputs) for network in self.networks])
-        return probabilities(logits, multi_label=bool(self.multi_label)).mean(0)
+        logits = self.network(reduced(self.pca, vectors)[:, None])
+        return probabilities(logits, multi_label=bool(self.multi_label)).mean(1)
 
     def restore(self, state: State) -> None:
         self.pca = PCA(**section(state, "pca")) if self.reduction == "pca" else None
-        self.networks = nn.ModuleList()
-        for weights in sections(state, "networks"):
-            first = weights.get("hidden.0.0.weight", weights["output.weight"])
-            with torch.device("meta"):
-                network = self._new_network(first.shape[1], len(weights["output.weight"]))
-            network.load_state_dict(weights, assign=True)
-            self.networks.append(network)
-        self._keep_history(section(state, "history"))
-        self.register_buffer("multi_label", state["multi_label"])
-        self.eval()
+        self._keep(Network(section(state, "network")), section(state, "history"), state["multi_label"])
 
     def memory_needed(self, n_videos: int, n_features: int) -> int:
-        # Each weight is a float32. The network in training also has gradients and Adam's two averages.
-        per_weight = 4 * (self.n_models + 3)
-        later_layers = per_weight * (self.depth - 1) * self.width**2
-        if self.reduction == "supervised":
-            return per_weight * n_features * self.width + later_layers
-        return 4 * n_features * (n_videos + min(n_videos, self.max_dimensions)) + 32 * n_videos**2 + later_layers
+        n_inputs = self.most_inputs(n_videos, n_features)
+        networks = (BYTES_PER_WEIGHT + 8 * (self.n_models - 1)) * self._n_weights(n_inputs, 1)
+        return networks + (4 * n_features * (n_videos + n_inputs) + 32 * n_videos**2) * (self.reduction == "pca")
 
     def curves(self) -> dict[str, list[float]]:
         return {name: values.tolist() for name, values in self.history.named_buffers()}

@@ -1,47 +1,84 @@
-"""Training the hybrid network. Prediction does not import this."""
+"""Training a stack of hybrid networks. Prediction does not import this."""
 
-from typing import Literal
+import math
+from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor, nn
-from torch.optim.swa_utils import update_bn
+from torch import Tensor
 
 from actrec.cache.vector_data import VectorDataModule
+from actrec.classifiers.dense import StackAdam
+from actrec.classifiers.network import Network
+from actrec.epochs import Member
 from actrec.learner import Learner
+from actrec.stage import State
+from actrec.task import Task
+
+MAX_SETTLING_ROWS = 2048
 
 
 class HybridModule(Learner):
-    def __init__(self, network: nn.Module, data: VectorDataModule, *, rate: float) -> None:
-        super().__init__(data.task)
-        self.network, self.data, self.rate = network, data, rate
+    """Trains the `members`, which must come longest first: the stack then shrinks from its end as they finish.
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), lr=self.rate, fused=True)
+    All that is random for a member, from its `start` on, comes from the generator of its seed. Members with one seed
+    share the draws, and each applies its own dropout rate to them. So none depends on which others are in the stack.
+    """
+
+    optimizer: StackAdam
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        start: Callable[[torch.Generator, int], State],
+        task: Task,
+        *,
+        rate: float,
+        device: torch.device,
+    ) -> None:
+        super().__init__(task, len(members))
+        self.members = members
+        self._generators = {member.seed: torch.Generator(device).manual_seed(member.seed) for member in members}
+        starts = {seed: start(self._generators[seed], index) for seed, index in {m[:2] for m in members}}
+        self.network = Network.stacked([starts[member.seed] for member in members])
+        self.optimizer = StackAdam(self.network, rate=rate)
+        self._dropout = torch.tensor([[member.dropout] for member in members], device=device)
+
+    def _draw(self, draw: Callable[..., Tensor], *size: int) -> Tensor:
+        """With a new second axis for the members, of length 1 if they all have one seed."""
+        drawn = {seed: draw(*size, generator=own, device=own.device) for seed, own in self._generators.items()}
+        members = self.members if len(drawn) > 1 else self.members[:1]
+        return torch.stack([drawn[member.seed] for member in members], dim=1)
+
+    def data(self, vectors: Tensor, targets: Tensor, *, held_out: Tensor, batch_size: int) -> VectorDataModule:
+        def shuffle(n_rows: int) -> Tensor:
+            return self._draw(torch.randperm, n_rows)
+
+        data = VectorDataModule(vectors, targets, held_out=held_out, batch_size=batch_size, shuffle=shuffle)
+        self._settling = vectors[data.rest[:: math.ceil(len(data.rest) / MAX_SETTLING_ROWS)], None]
+        return data
+
+    def on_train_epoch_start(self) -> None:
+        self.optimizer.count = sum(member.epochs > self.current_epoch for member in self.members)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs)[None]
+        if not self.training:
+            return self.network(inputs)[:, :, None]
+        count, masks = self.optimizer.count, []
+        for block in self.network.hidden:
+            noise, rate = self._draw(torch.rand, len(inputs), block.get_buffer("mean").shape[1]), self._dropout[:count]
+            masks.append(torch.where(noise[:, :count] >= rate, 1 / (1 - rate), 0))
+        return self.network(inputs[:, :count], count, masks=masks, measure=True)[:, :, None]
 
+    @torch.no_grad()
     def _settle_batch_norm(self) -> None:
-        """Measure the statistics afresh. With a few steps an epoch, running averages lag far behind the weights."""
-        update_bn(self.data.train_dataloader(), self.network, self.device)
+        """Measure the statistics as prediction will meet them: with these weights, and without dropout."""
+        if self.network.hidden:
+            with self.trainer.precision_plugin.forward_context():
+                self.network(self._settling, measure=True)
 
     def on_validation_epoch_start(self) -> None:
         self._settle_batch_norm()
 
     def on_train_end(self) -> None:
-        self._settle_batch_norm()
-
-
-def train(
-    network: nn.Module,
-    data: VectorDataModule,
-    *,
-    epochs: int,
-    rate: float,
-    device: torch.device,
-    precision: Literal["32-true", "bf16-mixed"],
-) -> dict[str, list[float]]:
-    """Train `network` in place at the learning `rate`, and return its curves."""
-    module = HybridModule(network, data, rate=rate)
-    module.learn(data, epochs=epochs, validate=bool(len(data.held_out)), device=device, precision=precision)
-    return module.curves
+        if not self.trainer.enable_validation:
+            self._settle_batch_norm()

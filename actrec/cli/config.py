@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
@@ -17,7 +18,7 @@ from actrec.cache.store import Cache
 from actrec.corpus import Corpus
 from actrec.datasets.base import Source
 from actrec.datasets.variations import with_boxes, with_few_training_videos
-from actrec.errors import ActrecError
+from actrec.errors import ActrecError, first_few
 from actrec.evaluation.results import MAIN
 from actrec.features.base import BatchExtractor, Features
 from actrec.supply import Supply
@@ -32,6 +33,17 @@ TRAINER_KEYS = ("max_epochs", "precision")
 T = TypeVar("T")
 
 
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def resolved(config: DictConfig) -> dict[str, Any]:
+    try:
+        return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    except OmegaConfBaseException as error:
+        raise ActrecError(f"Invalid settings: {error}") from error
+
+
 class RunSettings(BaseModel, extra="forbid"):
     """The top-level keys of conf/config.yaml."""
 
@@ -44,23 +56,13 @@ class RunSettings(BaseModel, extra="forbid"):
     codebook_words: PositiveInt
     decoder: Decoder
     workers: PositiveInt | None
+    shards: PositiveInt | None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 
     @property
     def n_workers(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.workers or cores or 1
-
-    @property
-    def torch_device(self) -> "torch.device":
-        import torch  # noqa: PLC0415 (extracting trajectories does without)
-
-        found = "cuda" if torch.cuda.is_available() else "cpu"
-        device = torch.device(found if self.device == "auto" else self.device)
-        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-            raise ActrecError(f"device is {device}, but torch sees {count} CUDA devices. Use device=cpu or auto.")
-        return device
+        return self.workers or available_cores()
 
 
 def _faults(prefix: str, error: ValidationError) -> list[str]:
@@ -77,17 +79,16 @@ def _faults(prefix: str, error: ValidationError) -> list[str]:
 class Builder:
     """Builds the parts of a config, and collects their faults so that `check` can report them together."""
 
-    def __init__(self, config: DictConfig) -> None:
-        try:
-            self.settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-        except OmegaConfBaseException as error:
-            raise ActrecError(f"Invalid settings: {error}") from error
+    def __init__(self, config: DictConfig | dict[str, Any], *, gpu: int = 0) -> None:
+        """`gpu` is the one that `device=auto` takes, counted round those that there are."""
+        self.settings, self._gpu = resolved(config) if isinstance(config, DictConfig) else config, gpu
         self._faults: list[str] = []
         with self._collecting(""):
             self.run = RunSettings(**{key: value for key, value in self.settings.items() if key not in GROUPS})
             self._reader = VideoReader(decoder=self.run.decoder)
-        self._config = config
-        self._faults += [f"trainer.{key}: no such setting" for key in config.trainer if key not in TRAINER_KEYS]
+        self._faults += [
+            f"trainer.{key}: no such setting" for key in self.settings["trainer"] if key not in TRAINER_KEYS
+        ]
         self._fused = []
         for name, pair in self.settings["fuse"].items():
             if name != MAIN and isinstance(pair, dict) and pair.keys() == {"features", "encoder"}:
@@ -111,7 +112,7 @@ class Builder:
 
     def build(self, group: str) -> Any:
         with self._collecting(f"{group}."):
-            return instantiate(OmegaConf.select(self._config, group), _convert_="all")
+            return instantiate(reduce(dict.__getitem__, group.split("."), self.settings), _convert_="all")
 
     def build_each(self, group: str) -> dict[str, Any]:
         """The features, or the encoder, of each branch by its name."""
@@ -123,9 +124,20 @@ class Builder:
             return kind(**self.settings[group], **arguments)
         return None
 
-    def check(self) -> None:
-        if self._faults:
-            raise ActrecError("Invalid settings:\n" + "\n".join(f"  {fault}" for fault in self._faults))
+    def check(self, *others: "Builder") -> None:
+        if faults := dict.fromkeys(fault for builder in (self, *others) for fault in builder._faults):
+            raise ActrecError(f"Invalid settings:\n{first_few(list(faults), limit=20)}")
+
+    @property
+    def device(self) -> "torch.device":
+        import torch  # noqa: PLC0415 (extracting trajectories does without)
+
+        count = torch.cuda.device_count()
+        if self.run.device == "auto":
+            return torch.device("cuda", self._gpu % count) if torch.cuda.is_available() else torch.device("cpu")
+        if (device := torch.device(self.run.device)).type == "cuda" and (device.index or 0) >= count:
+            raise ActrecError(f"device is {device}, but torch sees {count} CUDA devices. Use device=cpu or auto.")
+        return device
 
     def loaded(self, features: Mapping[str, Features]) -> dict[str, Features]:
         """With backbones' weights read and checked."""
@@ -133,7 +145,7 @@ class Builder:
         if len(features) > 1 and not all(each.base.reads_video for each in features.values()):
             raise ActrecError("Fusion needs videos, and some of these features come from files of descriptors.")
         return {
-            name: each.loaded(device=self.run.torch_device) if isinstance(each, BatchExtractor) else each
+            name: each.loaded(device=self.device) if isinstance(each, BatchExtractor) else each
             for name, each in features.items()
         }
 

@@ -4,6 +4,8 @@ import argparse
 import logging
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -14,7 +16,11 @@ from omegaconf import DictConfig
 from actrec.errors import ActrecError
 
 CONFIGURED = {"train": "train and score a recogniser", "extract": "fill the descriptor cache"}
-PLAIN = {"compare": "gather runs into one table", "export": "write trajectories as the 2013 C++ tool does"}
+PLAIN = {
+    "compare": "gather runs into one table",
+    "export": "write trajectories as the 2013 C++ tool does",
+    "dashboard": "save a W&B workspace",
+}
 _PATH_KEYS = ("dataset.root", "output_dir", "cache_dir", "boxes_dir", "transfer.model", "features.weights")
 
 # A wheel holds conf/ inside the package; a checkout has it beside the package.
@@ -34,30 +40,40 @@ def quote_paths(arguments: list[str]) -> list[str]:
     return quoted
 
 
-def _execute(command: str, argument: object) -> None:
+@contextmanager
+def plain_errors() -> Iterator[None]:
     try:
-        import_module(f"actrec.cli.{command}").run(argument)
+        yield
     except (ActrecError, OSError) as error:
         sys.exit(f"Error: {error}")
 
 
-def run(command: str) -> None:
-    """Run a command on the arguments of the command line: Hydra's overrides, if it is one of `CONFIGURED`."""
+def _show_log() -> None:
     log = logging.getLogger("actrec")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
     log.propagate = False
 
-    @hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")
-    def task(config: DictConfig) -> None:
-        _execute(command, config)
 
+def run(command: str) -> None:
+    """Run a command on the arguments of the command line: Hydra's overrides, if it is one of `CONFIGURED`."""
+
+    def task(config: DictConfig) -> object:
+        _show_log()  # a launcher may have brought us to a new process
+        if "shard" in config:  # a multirun's job, whose errors go back to the sweeper
+            return import_module("actrec.cli.shard").run(command, **config.shard)
+        with plain_errors():
+            return import_module(f"actrec.cli.{command}").run(config)
+
+    vars(task)["command"] = command  # for the sweeper
+    _show_log()
     try:
         if command in PLAIN:
-            _execute(command, sys.argv[1:])
+            with plain_errors():
+                import_module(f"actrec.cli.{command}").run(sys.argv[1:])
         else:
             sys.argv[1:] = quote_paths(sys.argv[1:])
-            task()
+            hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
     except KeyboardInterrupt:
         advice = "" if command in PLAIN else " Finished work is cached, and the same command resumes it."
         print(f"\nInterrupted.{advice}", file=sys.stderr)

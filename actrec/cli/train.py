@@ -13,29 +13,31 @@ from actrec.experiment import Experiment, Pair
 from actrec.transfer import Transfer
 
 
-def run(config: DictConfig) -> None:
-    builder = Builder(config)
-    source, classifier, tracker = map(builder.build, ("dataset", "classifier", "logger"))
-    features, encoders = map(builder.build_each, ("features", "encoder"))
-    features, device = builder.loaded(features), builder.run.torch_device
+def experiment(builder: Builder) -> Experiment:
+    source, features, encoders = builder.build("dataset"), builder.build_each("features"), builder.build_each("encoder")
+    features, device = builder.loaded(features), builder.device
     wanted = any(value is not None for value in builder.settings["transfer"].values())
     transfer = builder.make("transfer", Transfer, features=features[MAIN]) if wanted else None
     corpus = builder.corpus(source, features[MAIN])
-    experiment = Experiment(
+    return Experiment(
         corpus=corpus,
         pairs={name: Pair(builder.supply(corpus, features[name]), encoders[name]) for name in features},
-        classifier=classifier,
         transfer=transfer,
         workers=builder.run.n_workers,
         seed=builder.run.seed,
         device=device,
     )
-    hydra = HydraConfig.get()
+
+
+def run(config: DictConfig) -> None:
+    builder = Builder(config)
+    classifier, tracker = builder.build("classifier"), builder.build("logger")
+    built, hydra = experiment(builder), HydraConfig.get()
+    # A multirun comes here only through another sweeper than ours.
     folder = Path(hydra.runtime.output_dir) if hydra.mode == RunMode.MULTIRUN else builder.run.output_dir.expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tracker.run(folder, builder.settings) as log_result:
-        result, recognizer = experiment.run()
+    with tracker.run(folder, builder.settings) as tracked:
+        result, recognizer = built.run(classifier)
         recognizer.save(folder / "model")
         write_outputs(result, folder, builder.settings, list(hydra.overrides.task))
-        log_result(result)
+        tracked.log_result(result)
     print(f"\n{summary(result)}\nReport: {folder / 'report.html'}\nModel:  {folder / 'model'}")

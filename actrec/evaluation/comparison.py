@@ -1,7 +1,5 @@
 """Several runs' scores in one table."""
 
-import csv
-import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +7,7 @@ from statistics import stdev
 from typing import NamedTuple
 
 from actrec.errors import ActrecError
-from actrec.evaluation.outputs import FORMAT_VERSION, as_text
+from actrec.evaluation.outputs import FORMAT_VERSION
 
 # These have a column of their own, or say nothing about the method.
 _UNSHOWN = ("dataset", "dataset.root", "dataset.split", "output_dir", "cache_dir", "workers")
@@ -47,6 +45,7 @@ def find_runs(places: Sequence[Path]) -> list[Run]:
     paths: dict[Path, Path] = {}
     for place in places:
         found = [place] if place.is_file() else list(place.rglob("metrics.json"))
+        found = [path for path in found if path == place or not (path.parent / "winner.html").exists()]  # a copy
         if not found:
             raise ActrecError(f"{place} holds no finished run: there is no metrics.json in or under it.")
         found.sort(key=lambda path: [part.zfill(9) if part.isdecimal() else part for part in path.parts])
@@ -71,9 +70,3 @@ def as_markdown(rows: list[list[str]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(heading, *body, strict=True)]
     lines = [heading, ["-" * width for width in widths], *body]
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
-
-
-def as_csv(rows: list[list[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
-    return text.getvalue()

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,17 +52,22 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def predictions_csv(result: Result) -> str:
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """Strings stay text in a spreadsheet, so give numbers as numbers."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(
-        [*_COLUMNS, *(f"{name} (class)" if name in _COLUMNS else as_text(name) for name in result.task.classes)]
-    )
+    cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text).writerows(cells)
+    return text.getvalue()
+
+
+def predictions_csv(result: Result) -> str:
+    classes = result.task.classes
+    rows: list[list[object]] = [[*_COLUMNS, *(f"{name} (class)" if name in _COLUMNS else name for name in classes)]]
     for split in result.splits:
         for path, labels, predicted, scores in split.outcomes:
-            cells = [f"{score:.7g}" for score in scores] or [""] * len(result.task.classes)
-            writer.writerow([split.number, *map(as_text, (path, ";".join(labels), ";".join(predicted))), *cells])
-    return text.getvalue()
+            cells: Sequence[object] = [float(f"{score:.7g}") for score in scores] or [None] * len(classes)
+            rows.append([split.number, path, ";".join(labels), ";".join(predicted), *cells])
+    return as_csv(rows)
 
 
 def _steps(curve: Curve) -> str:
@@ -71,22 +76,29 @@ def _steps(curve: Curve) -> str:
     return f"M0 100{path}V100"
 
 
+_TEMPLATES = Environment(
+    loader=PackageLoader("actrec.evaluation", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_TEMPLATES.filters["steps"] = _steps
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
 def report_html(result: Result, settings: Mapping[str, Any]) -> str:
-    loader = PackageLoader("actrec.evaluation", "")
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    templates.filters["steps"] = _steps
-    return templates.get_template("report.html.jinja").render(
-        result=result, settings=json.dumps(settings, indent=2, ensure_ascii=False)
-    )
+    return render("report.html.jinja", result=result, settings=json.dumps(settings, indent=2, ensure_ascii=False))
 
 
-def write_outputs(result: Result, folder: Path, settings: Mapping[str, Any], overrides: Sequence[str]) -> None:
-    """metrics.json comes last, so a folder that has it is complete."""
-    files = {
-        "predictions.csv": predictions_csv(result),
-        "report.html": report_html(result, settings),
-        "metrics.json": metrics_json(result, settings, overrides),
-    }
+def write_texts(folder: Path, files: Mapping[str, str]) -> None:
     for name, text in files.items():
         with atomic_path(folder / name) as partial:
             partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_outputs(
+    result: Result, folder: Path, settings: Mapping[str, Any], overrides: Sequence[str], *, report: str = "report.html"
+) -> None:
+    """metrics.json comes last, so a folder that has it is complete."""
+    files = {"predictions.csv": predictions_csv(result), report: report_html(result, settings)}
+    write_texts(folder, files | {"metrics.json": metrics_json(result, settings, overrides)})

@@ -4,3 +4,4 @@ mode: offline # offline, online or disabled
 project: actrec
 entity: null
 name: null
+group: null # a sweep's runs are otherwise grouped by the name of its output_dir

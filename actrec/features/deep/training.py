@@ -32,48 +32,40 @@ class TuningModule(Learner):
         )
         self.optimizer.add_param_group({"params": self.head.parameters(), "lr": settings.head_learning_rate})
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self.optimizer
-
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.backbone.embed(self.network, inputs))
-
-    @property
-    def epochs_done(self) -> int:
-        return len(self.curves["train_loss"])
+        return self.head(self.backbone.embed(self.network, inputs))[:, None]
 
     @property
     def stalled(self) -> bool:
-        return (
-            "val_score" in self.curves and self.epochs_done - best_epoch(self.curves) >= self.backbone.tuning.patience
-        )
+        [curves] = self.curves
+        return "val_score" in curves and self.epochs_done - best_epoch(curves) >= self.backbone.tuning.patience
 
     def on_train_epoch_end(self) -> None:
         super().on_train_epoch_end()
-        if not math.isfinite(self.curves["train_loss"][-1]):
+        if not math.isfinite(self.curves[0]["train_loss"][-1]):
             raise ActrecError("Fine-tuning diverged. Lower features.tuning.learning_rate.")
         self.on_epoch(self.snapshot())
         self.trainer.should_stop = self.stalled
 
-    def _trained(self) -> dict[str, nn.Parameter]:
+    def _weights(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
     def trained_tensors(self) -> dict[str, Tensor]:
-        return {name: weight.detach().cpu().contiguous() for name, weight in self._trained().items()}
+        return {name: weight.detach().cpu().contiguous() for name, weight in self._weights().items()}
 
     def snapshot(self) -> dict[str, Tensor]:
         """All that `resume` needs."""
-        speeds = {name: self.optimizer.state[weight]["momentum_buffer"] for name, weight in self._trained().items()}
+        speeds = {name: self.optimizer.state[weight]["momentum_buffer"] for name, weight in self._weights().items()}
         return {
             **self.trained_tensors(),
             **{f"momentum.{name}": speed.cpu().contiguous() for name, speed in speeds.items()},
-            **{f"curves.{name}": torch.tensor(values) for name, values in self.curves.items()},
+            **{f"curves.{name}": torch.tensor(values) for name, values in self.curves[0].items()},
         }
 
     @torch.no_grad()
     def resume(self, snapshot: State) -> None:
-        for name, weight in self._trained().items():
+        for name, weight in self._weights().items():
             weight.copy_(snapshot[name])
             speed = torch.empty_like(weight).copy_(snapshot[f"momentum.{name}"])
             self.optimizer.state[weight]["momentum_buffer"] = speed
-        self.curves.update({name: values.tolist() for name, values in section(snapshot, "curves").items()})
+        self.curves[0].update({name: values.tolist() for name, values in section(snapshot, "curves").items()})

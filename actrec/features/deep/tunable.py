@@ -39,7 +39,7 @@ class Tuning:
     weight_decay: NonNegativeFloat = 1e-5
     min_scale: Annotated[float, Field(gt=0, le=1)] = 0.5
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
 
 class Head(nn.Module):
@@ -49,12 +49,12 @@ class Head(nn.Module):
         super().__init__()
         self.sizes = [channel.size for channel in channels]
         self.weight = nn.Parameter(torch.zeros(n_classes, sum(self.sizes)))
-        self.bias = nn.Parameter(torch.zeros(len(channels), 1, n_classes))
+        self.bias = nn.Parameter(torch.zeros(len(channels), n_classes))
 
     def forward(self, descriptors: Tensor) -> Tensor:
-        """Logits (channels, n, classes)."""
+        """Logits (n, channels, classes)."""
         pairs = zip(descriptors.split(self.sizes, dim=1), self.weight.split(self.sizes, dim=1), strict=True)
-        return LOGIT_SCALE * torch.stack([x @ weight.T for x, weight in pairs]) + self.bias
+        return LOGIT_SCALE * torch.stack([x @ weight.T for x, weight in pairs], dim=1) + self.bias
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)

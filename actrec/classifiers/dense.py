@@ -1,0 +1,105 @@
+"""A stack of linear layers, and an Adam that never holds their whole gradient.
+
+With batches far smaller than a layer, a step's time goes to moving the layer through memory. So a weight's gradient
+stays as its two thin factors, and Adam multiplies them out a cache-sized block at a time.
+Letters: n rows, m layers, d inputs, w outputs.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from actrec.linalg import stacked_inner
+
+BLOCK_VALUES = 2**20
+MIN_BLOCK_ROWS = 64
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, layer: "Dense", count: int) -> Tensor:
+        device = x.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        ctx.layer, ctx.weight = layer, weight.detach()[:count].to(dtype)
+        ctx.x = x.detach().to(dtype).transpose(0, 1).contiguous().expand(count, -1, -1)  # (m, n, d)
+        return stacked_inner(ctx.x, ctx.weight).transpose(0, 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None, None]:
+        gradient = gradient.to(ctx.x.dtype).transpose(0, 1)  # (m, n, w)
+        ctx.layer.factors = gradient, ctx.x
+        by_x = stacked_inner(gradient, ctx.weight.mT).transpose(0, 1) if ctx.needs_input_grad[0] else None
+        return by_x, None, None, None
+
+
+class Dense(nn.Module):
+    """`weight` is (m, w, d). Going backward sets `factors` in place of its `grad`, so only `StackAdam` trains it."""
+
+    factors: tuple[Tensor, Tensor]
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight)
+
+    def forward(self, x: Tensor, count: int) -> Tensor:
+        """From (n, m or 1, d) to (n, m, w), by the first `count` layers."""
+        return _Product.apply(x, self.weight, self, count)
+
+    def gradient(self) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
+        """Blocks of the last step's gradient, each with its place in `weight`. A GPU takes it in one."""
+        outer, inner = self.factors
+        del self.factors
+        count, _, width = outer.shape
+        layers, rows = count, width
+        if outer.device.type == "cpu":
+            layers, rows = 1, max(BLOCK_VALUES // inner.shape[2], MIN_BLOCK_ROWS)
+        for layer in range(0, count, layers):
+            some = slice(layer, layer + layers)
+            for row in range(0, width, rows):
+                units = slice(row, row + rows)
+                yield (some, units), stacked_inner(outer[some, :, units].mT, inner[some].mT).float()
+
+
+class StackAdam(torch.optim.Optimizer):
+    """torch's fused Adam, at its defaults, on the first `count` networks of a stack. The others stay as they are."""
+
+    def __init__(self, stack: nn.Module, *, rate: float) -> None:
+        super().__init__(stack.parameters(), {"lr": rate})
+        self._layers = [layer for layer in stack.modules() if isinstance(layer, Dense)]
+        for weight in stack.parameters():
+            self.state[weight] = {"mean": torch.zeros_like(weight), "square": torch.zeros_like(weight)}
+        self.count, self._steps = len(weight), weight.new_zeros(())
+
+    def _update(self, weights: list[Tensor], place: Any, gradients: list[Tensor]) -> None:
+        torch._fused_adam_(
+            [weight[place] for weight in weights],
+            gradients,
+            [self.state[weight]["mean"][place] for weight in weights],
+            [self.state[weight]["square"][place] for weight in weights],
+            [],
+            [self._steps] * len(weights),
+            lr=self.defaults["lr"],
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            weight_decay=0.0,
+            eps=EPSILON,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            self._steps += 1
+            for layer in self._layers:
+                for place, block in layer.gradient():
+                    self._update([layer.weight], place, [block])
+            others = [weight for weight in self.state if weight.grad is not None]
+            # A CPU rounds the odd values at a tensor's end differently, so there each network gets calls of its own.
+            for some in range(self.count) if self._steps.is_cpu else [slice(self.count)]:
+                if others:
+                    self._update(others, some, [weight.grad[some] for weight in others if weight.grad is not None])
+        return loss

@@ -1,0 +1,23 @@
+"""The `dashboard` command."""
+
+import argparse
+
+from actrec.errors import ActrecError
+
+
+def run(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="actrec dashboard", description="Save a workspace for actrec's runs to your W&B account."
+    )
+    parser.add_argument("entity", help="your W&B user or team")
+    parser.add_argument("--project", default="actrec")
+    parser.add_argument("--group", help="show one sweep: the name of its output_dir, or its logger.group")
+    parser.add_argument("--settings", nargs="+", metavar="KEY", help="the swept settings, if not those of hybrid480")
+    parser.add_argument("--split", type=int, default=1, help="the split whose curves to show")
+    options = vars(parser.parse_args(arguments))
+    from actrec.evaluation.dashboard import save_workspace  # noqa: PLC0415 (slow to import)
+
+    try:
+        print(save_workspace(**{name: value for name, value in options.items() if value is not None}))
+    except ValueError as error:
+        raise ActrecError(f"W&B does not accept this workspace: {error}") from error

@@ -1,0 +1,124 @@
+"""One job of a multirun: a share of one phase, for every configuration."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actrec.cli.config import Builder, available_cores
+from actrec.cli.extract import extract
+from actrec.errors import ActrecError
+from actrec.evaluation.results import MAIN
+from actrec.share import WHOLE, Share
+from actrec.sweep.plan import Configuration, Plan
+
+if TYPE_CHECKING:
+    from actrec.sweep.family import Family
+
+FAILURES_FILE = "failures.json"
+
+
+def write_failures(plan: Plan, failures: Mapping[int, str]) -> None:
+    (plan.folder / FAILURES_FILE).write_text(json.dumps(failures))
+
+
+def _read_failures(plan: Plan) -> dict[int, str]:
+    path = plan.folder / FAILURES_FILE
+    return {int(number): cause for number, cause in json.loads(path.read_bytes()).items()} if path.exists() else {}
+
+
+def validate(plan: Plan, command: str) -> None:
+    """Refuse any wrong setting, root or weights in the sweep. The jobs' device and memory may not be this host's."""
+    builders = [Builder(each.settings | {"device": "cpu"}) for each in plan.configurations]
+    groups = ("classifier", "logger") if command == "train" else ()
+    built = [[builder.build(group) for group in groups] for builder in builders]
+    leaders = [builders[family[0].number] for family in plan.families]
+    for builder in leaders:
+        builder.build("dataset")
+        for group in ("features", "encoder") if groups else ("features",):
+            builder.build_each(group)
+    Builder.check(*builders, *(Builder(family[0].settings) for family in plan.families))
+    for builder, family in zip(leaders, plan.families, strict=True):
+        if groups:
+            from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
+
+            experiment(builder).check(*(built[each.number][0] for each in family))
+        else:
+            builder.corpus(builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN])
+
+
+class Shard:
+    """`neighbours` jobs run on this host at once. They divide its workers, and take its GPUs in turn."""
+
+    def __init__(self, *, folder: str, number: int, total: int, neighbours: int, threads: int) -> None:
+        self._plan, self._share, self._neighbours = Plan.load(Path(folder)), Share(number, total), neighbours
+        if threads:
+            import_module("torch").set_num_threads(threads)
+        self._family = lru_cache(1)(self._new_family)
+
+    def _builder(self, configuration: Configuration) -> Builder:
+        settings = configuration.settings
+        workers = settings["workers"] or max(available_cores() // self._neighbours, 1)
+        return Builder(settings | {"workers": workers}, gpu=self._share.number)
+
+    def _new_family(self, index: int) -> "Family":
+        from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
+        from actrec.sweep.family import Family  # noqa: PLC0415
+
+        members: Sequence[Configuration] = self._plan.families[index]
+        builder = self._builder(members[0])
+        return Family(
+            experiment(builder), {each.number: Builder(each.settings).build("classifier") for each in members}
+        )
+
+    def extract(self, phase: str) -> Any:
+        share = self._share if phase == "extract" else WHOLE
+        summaries = [extract(self._builder(family[0]), share) for family in self._plan.families]
+        return {} if phase == "extract" else "\n".join(dict.fromkeys(summaries))
+
+    def _work(self, phase: str, family: "Family", index: int, failed: Mapping[int, str]) -> dict[int, str]:
+        share = self._share
+        if phase == "encode":
+            family.experiment.encode(share)
+            return {}
+        family.experiment.prepare(share if phase == "extract" else WHOLE)
+        # Families with few stacks would otherwise all fall to the first job.
+        turned = Share((share.number + index) % share.total, share.total)
+        return {} if phase == "extract" else family.train(turned, failed=failed)
+
+    def train(self, phase: str) -> Any:
+        """Return why configurations failed, by number, or at the end the summary."""
+        from actrec.sweep.conclusion import Conclusion  # noqa: PLC0415
+
+        plan, failures = self._plan, _read_failures(self._plan)
+        indices = {each.number: index for index, family in enumerate(plan.families) for each in family}
+
+        def family_of(configuration: Configuration) -> "Family":
+            (family := self._family(indices[configuration.number])).experiment.prepare()
+            return family
+
+        conclusion = Conclusion(plan, family_of)
+        for index, members in enumerate(plan.families):
+            numbers = [each.number for each in members]
+            failed = {number: failures[number] for number in numbers if number in failures}
+            try:
+                if len(failed) < len(numbers):
+                    failed |= self._work(phase, self._family(index), index, failed)
+            except ActrecError as error:
+                failed = dict.fromkeys(numbers, str(error))
+            failures |= {number: failed[number] for number in numbers if number in failed}
+            if phase == "conclude" and not failed.keys() >= set(numbers):
+                conclusion.record(self._family(index), failed)
+        if phase != "conclude":
+            return failures
+        conclusion.fail(failures)
+        summary = conclusion.conclude()
+        if len(failures) == len(plan.configurations):
+            raise ActrecError(f"No configuration finished.\n{summary}")
+        return summary
+
+
+def run(command: str, phase: str, **shard: Any) -> Any:
+    return getattr(Shard(**shard), command)(phase)

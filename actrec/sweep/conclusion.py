@@ -1,0 +1,125 @@
+"""The end of a sweep: each configuration's files and W&B run, the winners' models, and the report."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+from tqdm import tqdm
+
+from actrec.evaluation.outputs import metrics_json, write_outputs
+from actrec.evaluation.results import SplitResult
+from actrec.evaluation.tracking import WandbTracker
+from actrec.sweep.family import BASELINE, Family
+from actrec.sweep.plan import Configuration, Plan
+from actrec.sweep.plots import pictures
+from actrec.sweep.report import Contest, sweep_summary, write_report
+from actrec.sweep.table import Row, contests, ranking_table, sweep_table, winners
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """`family_of` rebuilds a configuration's family, so that only one need be in memory at a time."""
+
+    plan: Plan
+    family_of: Callable[[Configuration], Family]
+    _rows: dict[int, Row] = field(default_factory=dict)
+
+    def _tracker(self, configuration: Configuration, name: str) -> WandbTracker:
+        settings = {key: value for key, value in configuration.settings["logger"].items() if key != "_target_"}
+        tracker = WandbTracker(**settings)
+        return replace(
+            tracker, group=tracker.group or self.plan.folder.name, name=f"{tracker.name or ''} {name}".strip()
+        )
+
+    def _blank(self, configuration: Configuration) -> Row:
+        settings, dataset = self.plan.varied(configuration), configuration.settings["dataset"]
+        number, name = configuration.number, Path(dataset["root"]).name
+        return Row(number=number, settings=settings, contest=self.plan.contest(configuration), dataset=name)
+
+    def fail(self, causes: Mapping[int, str]) -> None:
+        for number in causes.keys() - {BASELINE}:
+            self._rows[number] = replace(self._blank(self.plan.configurations[number]), error=causes[number])
+            (self.plan.folder / str(number) / "metrics.json").unlink(missing_ok=True)  # an earlier sweep's
+
+    def record(self, family: Family, failed: Mapping[int, str]) -> None:
+        """Write the files of a family's configurations, and log them, unless an earlier run into this folder did."""
+        self.fail(failed)
+        svm = self._scored(family, BASELINE) if BASELINE not in failed else None
+        finished = [
+            self.plan.configurations[number] for number in sorted(family.classifiers.keys() - {*failed, BASELINE})
+        ]
+        for configuration in tqdm(finished, desc="Writing results", unit="configuration", delay=2):
+            number, overrides, settings = configuration
+            trials = family.trials(number)
+            result = family.experiment.result([trial.tested for trial in trials])
+            row = replace(
+                self._blank(configuration),
+                val_scores=[trial.val_score for trial in trials],
+                val_losses=[trial.val_loss for trial in trials],
+                test_scores=list(result.split_scores.values()),
+            )
+            self._rows[number] = row = replace(row, svm=svm or row.svm)
+            metrics = (folder := self.plan.folder / str(number)) / "metrics.json"
+            if not (metrics.exists() and metrics.read_bytes() == metrics_json(result, settings, overrides).encode()):
+                with self._tracker(configuration, f"{number} {row.label}").run(folder, settings) as run:
+                    run.log_result(result, val_score=row.val_score, val_gain=row.gains[0], test_gain=row.gains[1])
+                write_outputs(result, folder, settings, overrides)
+
+    @staticmethod
+    def _scored(family: Family, number: int) -> tuple[float, float]:
+        trials = family.trials(number)
+        return fmean(each.val_score for each in trials), family.experiment.result(
+            [each.tested for each in trials]
+        ).score
+
+    def _crown(self, rivals: Sequence[Row], within: Path) -> Contest:
+        """Save the first split's winner as a model, beside the scores of each split's winner."""
+        chosen, splits, notes = winners(rivals), list[SplitResult](), list[str]()
+        for index, row in reversed(list(enumerate(chosen))):  # the first last, whose family the model needs
+            family = self.family_of(configuration := self.plan.configurations[row.number])
+            tested = [trial.tested for trial in family.trials(row.number)]
+            if not index:  # on a GPU a stack rounds differently, and the predictions must be the saved model's
+                tested[0] = family.experiment.test(
+                    family.classifiers[row.number], family.experiment.corpus.dataset.splits[0]
+                )
+            result = family.experiment.result(tested)
+            splits.insert(0, split := result.splits[index])
+            how = (
+                "was best on validation videos" if row.val_score >= 0 else "came first, with too few videos to validate"
+            )
+            own = [note for note in result.notes if note.startswith(f"Split {split.number}:")]
+            notes[:0] = [f"Split {split.number}: Configuration {row.number} ({row.label}) {how}.", *own]
+        recognizer, last_notes = family.experiment.model(family.classifiers[configuration.number])
+        general = [note for note in result.notes if not note.startswith("Split ")]
+        result = replace(result, splits=splits, notes=[*general, *notes, *last_notes])
+        recognizer.save((folder := self.plan.folder / within) / "model")
+        write_outputs(result, folder, configuration.settings, configuration.overrides, report="winner.html")
+        return Contest(rivals, result, within, pictures(rivals))
+
+    def conclude(self) -> str:
+        """Return the summary."""
+        rows, folder = [self._rows[number] for number in sorted(self._rows)], self.plan.folder
+        groups = contests(rows)
+        places = [
+            Path(f"dataset{rivals[0].contest + 1}") if len(self.plan.datasets) > 1 else Path() for rivals in groups
+        ]
+        crowned = [self._crown(rivals, place) for rivals, place in zip(groups, places, strict=True)]
+        write_report(rows, crowned, folder)
+        shared = self.plan.shared_settings()
+        with self._tracker(self.plan.configurations[0], "summary").run(folder, shared, job_type="summary") as run:
+            images = {
+                (each.folder / name).as_posix(): folder / each.folder / f"{name}.png"
+                for each in crowned
+                for name in each.pictures
+            }
+            run.log_sweep({"sweep": sweep_table(rows), "ranking": ranking_table(rows)}, images)
+        models = [f"Model:  {folder / each.folder / 'model'}" for each in crowned]
+        return "\n".join(
+            [
+                sweep_summary(rows, crowned),
+                f"Table:  {folder / 'sweep.csv'}",
+                f"Report: {folder / 'report.html'}",
+                *models,
+            ]
+        )

@@ -1,0 +1,96 @@
+"""The configurations of a sweep that share their vectors. Each one's trial on each split is an entry in the cache."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+
+from safetensors.torch import load_file
+from torch import Tensor
+from tqdm import tqdm
+
+from actrec.cache.fitted import cached_tensors, is_whole, store_tensors
+from actrec.cache.store import make_key
+from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.hybrid import HybridClassifier
+from actrec.classifiers.svm import LinearSVM
+from actrec.datasets.base import Split
+from actrec.errors import ActrecError
+from actrec.experiment import Experiment
+from actrec.share import Share
+from actrec.sweep.trials import Bench, Compute, Trial, stacks
+
+BASELINE = -1
+VERSION = 1
+
+
+class Family:
+    """`classifiers` are by the configurations' numbers. The linear SVM joins them, as the `BASELINE`."""
+
+    def __init__(self, experiment: Experiment, classifiers: Mapping[int, Classifier]) -> None:
+        self.experiment, self.classifiers = experiment, {**classifiers, BASELINE: LinearSVM()}
+        self._splits = experiment.corpus.dataset.splits
+        self._cache = next(iter(experiment.pairs.values())).supply.cache
+        self._keys = {number: make_key(classifier.key) for number, classifier in self.classifiers.items()}
+
+    @cached_property
+    def _data_keys(self) -> dict[int, str]:
+        """For each split. The test videos are a part of it, and their labels are not."""
+        keys = {}
+        for split in self._splits:
+            fitter, parts, _ = self.experiment.front(split.train)
+            tested = [clip.digest for clip in self.experiment.corpus.readable(split.test)]
+            keys[split.number] = make_key(VERSION, fitter.training_key(parts), tested)
+        return keys
+
+    def _path(self, split: Split, key: str) -> Path:
+        return self._cache.path("trials", make_key(self._data_keys[split.number], key))
+
+    def _load(self, split: Split) -> tuple[TrainingSet, Tensor]:
+        fitter, parts, _ = self.experiment.front(split.train)
+        return fitter.training_set(parts), self.experiment.test_vectors(split)
+
+    def _remember(self, split: Split, key: str, compute: Compute) -> dict[str, Tensor]:
+        return cached_tensors(
+            self._cache, self._cache.path("reduced", make_key(self._data_keys[split.number], key)), compute
+        )
+
+    def _stack_size(self, classifier: HybridClassifier) -> int:
+        dataset = self.experiment.corpus.dataset
+        n_inputs = classifier.most_inputs(len(self._splits[0].train), self.experiment.n_features)
+        size = classifier.stack_size(n_inputs, len(dataset.task.classes), self.experiment.device)
+        return max(size // classifier.n_models, 1)
+
+    def train(self, share: Share, *, failed: Collection[int] = ()) -> dict[int, str]:
+        """Run those of a share of the trials that the cache lacks. Return why configurations failed, by number."""
+        experiment, causes = self.experiment, {}
+        wanted = {self._keys[number]: each for number, each in self.classifiers.items() if number not in failed}
+        for key, classifier in wanted.items():
+            try:
+                experiment.check_memory(classifier)
+            except ActrecError as error:
+                causes[key] = str(error)
+        groups = stacks((each for key, each in wanted.items() if key not in causes), self._stack_size)
+        if share.total > 1:  # dealt out from the largest down, the shares are about even
+            groups.sort(key=lambda stack: -len(stack) * stack[0].memory_needed(len(self._splits[0].train), 4096))
+        work: dict[int, list[list[Classifier]]] = {split.number: [] for split in self._splits}
+        for stack, split in share.of([(stack, split) for stack in groups for split in self._splits]):
+            if missing := [each for each in stack if not is_whole(self._path(split, make_key(each.key)))]:
+                work[split.number].append(missing)
+        total = sum(len(stack) for own in work.values() for stack in own)
+        with tqdm(total=total, desc="Sweeping", unit="trial", smoothing=0, disable=not total) as bar:
+            for split in self._splits:
+                remember = partial(self._remember, split)
+                bench = Bench(
+                    partial(self._load, split), seed=experiment.seed, device=experiment.device, remember=remember
+                )
+                for stack in work[split.number]:
+                    for classifier, trial in zip(stack, bench.run(stack), strict=True):
+                        if isinstance(trial, Trial):
+                            store_tensors(self._cache, self._path(split, make_key(classifier.key)), trial.tensors())
+                        else:
+                            causes[make_key(classifier.key)] = trial
+                    bar.update(len(stack))
+        return {number: causes[key] for number, key in self._keys.items() if key in causes}
+
+    def trials(self, number: int) -> list[Trial]:
+        return [Trial.restored(load_file(self._path(split, self._keys[number]))) for split in self._splits]

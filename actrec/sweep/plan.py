@@ -1,0 +1,68 @@
+"""A sweep's configurations, as plain data that every one of its jobs can read."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from actrec.atomic import atomic_path
+
+FILE_NAME = "plan.json"
+AFTER_THE_VECTORS = ("classifier", "trainer", "logger")
+
+
+class Configuration(NamedTuple):
+    number: int
+    overrides: list[str]
+    settings: dict[str, Any]
+
+    @property
+    def given(self) -> dict[str, str]:
+        pairs = (override.partition("=") for override in self.overrides)
+        return {key.lstrip("+"): value.strip("'") for key, _, value in pairs}
+
+
+def _text(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return json.dumps({key: settings[key] for key in keys}, sort_keys=True)
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    configurations: Sequence[Configuration]
+
+    def save(self) -> None:
+        with atomic_path(self.folder / FILE_NAME) as partial:
+            partial.write_text(json.dumps(self.configurations))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Plan":
+        return cls(folder, [Configuration(*each) for each in json.loads((folder / FILE_NAME).read_bytes())])
+
+    @cached_property
+    def families(self) -> list[list[Configuration]]:
+        """The configurations, grouped by the vectors that their classifiers read."""
+        groups: dict[str, list[Configuration]] = {}
+        for each in self.configurations:
+            groups.setdefault(_text(each.settings, each.settings.keys() - AFTER_THE_VECTORS), []).append(each)
+        return list(groups.values())
+
+    @cached_property
+    def _varied_keys(self) -> list[str]:
+        given = [each.given for each in self.configurations]
+        return [key for key in given[0] if len({each[key] for each in given}) > 1]
+
+    def varied(self, configuration: Configuration) -> dict[str, str]:
+        return {key: configuration.given[key] for key in self._varied_keys}
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(_text(each.settings, ["dataset"]) for each in self.configurations))
+
+    def contest(self, configuration: Configuration) -> int:
+        return self.datasets.index(_text(configuration.settings, ["dataset"]))
+
+    def shared_settings(self) -> dict[str, str]:
+        return {key: value for key, value in self.configurations[0].given.items() if key not in self._varied_keys}

@@ -1,0 +1,60 @@
+"""The sweep's baseline: a configuration as an ordinary Lightning job, with torch's layers, loader and default Adam."""
+
+import logging
+import warnings
+
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from actrec.classifiers.base import TrainingSet
+from actrec.classifiers.hybrid import HybridClassifier, Inputs
+
+logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+
+
+class Plain(LightningModule):
+    def __init__(self, settings: HybridClassifier, n_inputs: int, n_classes: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for _ in range(settings.depth - 1):
+            self.layers.extend([nn.Linear(n_inputs, settings.width, bias=False), nn.BatchNorm1d(settings.width)])
+            self.layers.extend([nn.ReLU(), nn.Dropout(settings.dropout)])
+            n_inputs = settings.width
+        self.layers.append(nn.Linear(n_inputs, n_classes))
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters())
+
+    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        return nn.functional.cross_entropy(self.layers(batch[0]), batch[1])
+
+    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        self.log("val_score", (self.layers(batch[0]).argmax(1) == batch[1]).float().mean())
+
+
+def plain_job(settings: HybridClassifier, data: TrainingSet, inputs: Inputs, epochs: int, device: torch.device) -> None:
+    """All the epochs with a fold held out, then a refit of so many `epochs`. The reduction is given to it free."""
+    labels = data.targets.int().argmax(1)
+
+    def loader(vectors: Tensor, rows: object, *, shuffle: bool) -> DataLoader:
+        return DataLoader(TensorDataset(vectors.cpu()[rows], labels[rows]), settings.batch_size, shuffle)  # type: ignore[index]
+
+    choosing = [
+        loader(inputs.choosing, data.rest(0), shuffle=True),
+        loader(inputs.choosing, data.folds[0], shuffle=False),
+    ]
+    phases = [(choosing, settings.max_epochs), ([loader(inputs.final, slice(None), shuffle=True)], epochs)]
+    for loaders, count in phases:
+        quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+        with warnings.catch_warnings(action="ignore"):
+            trainer = Trainer(max_epochs=count, accelerator=device.type, devices=1, num_sanity_val_steps=0, **quiet)  # type: ignore[arg-type]
+            trainer.fit(
+                Plain(settings, len(loaders[0].dataset[0][0]), data.targets.shape[1]), loaders[0], loaders[1:] or None
+            )
+
+
+def even_sample(grid: list[HybridClassifier]) -> list[int]:
+    """A tenth of hybrid480: each batch size, width and depth once, with the dropout rates in turn."""
+    return [first + (first // 10) % 10 for first in range(0, len(grid), 10)]
