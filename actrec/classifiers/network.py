@@ -58,7 +58,7 @@ class Network(nn.Module):
     def __init__(self, state: State) -> None:
         super().__init__()
         self.hidden = nn.ModuleList(map(Block, sections(state, "hidden")))
-        # The bias is a layer on ones: torch's sum for its gradient would round differently in stacks of different sizes.
+        # The bias is a layer on ones. Otherwise the rounding of its gradient would depend on the stack's size.
         self.output, self.bias = Dense(**section(state, "output")), Dense(**section(state, "bias"))
 
     @classmethod

@@ -2,8 +2,6 @@
 
 import argparse
 
-from actrec.errors import ActrecError
-
 
 def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -17,7 +15,4 @@ def run(arguments: list[str]) -> None:
     options = vars(parser.parse_args(arguments))
     from actrec.evaluation.dashboard import save_workspace  # noqa: PLC0415 (slow to import)
 
-    try:
-        print(save_workspace(**{name: value for name, value in options.items() if value is not None}))
-    except ValueError as error:
-        raise ActrecError(f"W&B does not accept this workspace: {error}") from error
+    print(save_workspace(**{name: value for name, value in options.items() if value is not None}))

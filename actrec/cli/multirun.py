@@ -60,7 +60,8 @@ class Multirun:
 
     def _phase(self, name: str, total: int) -> list[Any]:
         folder = QuotedString(str(self._plan.folder.absolute()), Quote.single).with_quotes()
-        shared = f"folder:{folder},phase:{name},total:{total},neighbours:{min(self._neighbours, total)},threads:{self._threads}"
+        host = f"neighbours:{min(self._neighbours, total)},threads:{self._threads}"
+        shared = f"folder:{folder},phase:{name},total:{total},{host}"
         jobs = [[*self._plan.configurations[0].overrides, f"+shard={{{shared},number:{n}}}"] for n in range(total)]
         if self._shards > 1:
             log.info("Launching %s: %d of %d shards", name, total, self._shards)
@@ -72,7 +73,10 @@ class Multirun:
                 f"The launcher says: {str(error).strip()}"
             ) from error
         self._launched += total
-        return [job.return_value for job in returned]
+        values = [job.return_value for job in returned]
+        if errors := [value for value in values if isinstance(value, Exception)]:
+            raise errors[0]
+        return values
 
     def run(self, command: str) -> None:
         plan = self._plan

@@ -1,6 +1,7 @@
 """One job of a multirun: a share of one phase, for every configuration."""
 
 import json
+import multiprocessing
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib import import_module
@@ -15,6 +16,7 @@ from actrec.share import WHOLE, Share
 from actrec.sweep.plan import Configuration, Plan
 
 if TYPE_CHECKING:
+    from actrec.sweep.conclusion import Conclusion
     from actrec.sweep.family import Family
 
 FAILURES_FILE = "failures.json"
@@ -90,35 +92,36 @@ class Shard:
 
     def train(self, phase: str) -> Any:
         """Return why configurations failed, by number, or at the end the summary."""
-        from actrec.sweep.conclusion import Conclusion  # noqa: PLC0415
-
         plan, failures = self._plan, _read_failures(self._plan)
-        indices = {each.number: index for index, family in enumerate(plan.families) for each in family}
-
-        def family_of(configuration: Configuration) -> "Family":
-            (family := self._family(indices[configuration.number])).experiment.prepare()
-            return family
-
-        conclusion = Conclusion(plan, family_of)
+        conclusion = self._conclusion() if phase == "conclude" else None
         for index, members in enumerate(plan.families):
-            numbers = [each.number for each in members]
-            failed = {number: failures[number] for number in numbers if number in failures}
+            numbers = {each.number for each in members}
+            failed = {number: cause for number, cause in failures.items() if number in numbers}
             try:
-                if len(failed) < len(numbers):
+                if not numbers <= failed.keys():
                     failed |= self._work(phase, self._family(index), index, failed)
             except ActrecError as error:
                 failed = dict.fromkeys(numbers, str(error))
-            failures |= {number: failed[number] for number in numbers if number in failed}
-            if phase == "conclude" and not failed.keys() >= set(numbers):
+            failures |= {number: failed[number] for number in numbers & failed.keys()}
+            if conclusion and not numbers <= failed.keys():
                 conclusion.record(self._family(index), failed)
-        if phase != "conclude":
-            return failures
-        conclusion.fail(failures)
-        summary = conclusion.conclude()
-        if len(failures) == len(plan.configurations):
-            raise ActrecError(f"No configuration finished.\n{summary}")
-        return summary
+        return conclusion.conclude(failures) if conclusion else failures
+
+    def _conclusion(self) -> "Conclusion":
+        from actrec.sweep.conclusion import Conclusion  # noqa: PLC0415
+
+        def family_of(configuration: Configuration) -> "Family":
+            family = self._family(next(index for index, own in enumerate(self._plan.families) if configuration in own))
+            family.experiment.prepare()
+            return family
+
+        return Conclusion(self._plan, family_of)
 
 
 def run(command: str, phase: str, **shard: Any) -> Any:
-    return getattr(Shard(**shard), command)(phase)
+    """An error that the user can put right is returned, for the sweeper to print without a traceback."""
+    multiprocessing.set_start_method("spawn", force=True)  # joblib leaves its own, which our workers would not know
+    try:
+        return getattr(Shard(**shard), command)(phase)
+    except (ActrecError, OSError) as error:
+        return error

@@ -21,10 +21,12 @@ def workspace(
     val, test = panels.SummaryMetric("val_score"), panels.SummaryMetric("test_score")
     axes = [panels.Config(flat_key(setting)) for setting in settings]
     columns = [panels.ParallelCoordinatesPlotColumn(metric=metric) for metric in (*axes, val, test)]
-    confusion = panels.CustomChart.from_table(
-        "confusion_table", {name: name for name in ("Actual", "Predicted", "nPredictions")}
+    confusion = panels.CustomChart(
+        query={"summaryTable": {"tableKey": "confusion_table"}},
+        chart_name="wandb/confusion_matrix/v1",
+        chart_fields={name: name for name in ("Actual", "Predicted", "nPredictions")},
+        chart_strings={"title": "Confusion matrix"},
     )
-    confusion.chart_name = "wandb/confusion_matrix/v1"
     sections = {
         "Sweep": [
             panels.ParallelCoordinatesPlot(columns=columns),
@@ -55,7 +57,7 @@ def save_workspace(entity: str, project: str, **options: Any) -> str:
     """Return its address."""
     try:
         return workspace(entity, project, **options).save().url
-    except wandb.Error as error:
+    except (wandb.Error, ValueError) as error:
         raise ActrecError(
             f"W&B could not save the workspace: {error}\nRun `wandb login`, and check the entity."
         ) from error

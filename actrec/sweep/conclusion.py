@@ -7,6 +7,7 @@ from statistics import fmean
 
 from tqdm import tqdm
 
+from actrec.errors import ActrecError
 from actrec.evaluation.outputs import metrics_json, write_outputs
 from actrec.evaluation.results import SplitResult
 from actrec.evaluation.tracking import WandbTracker
@@ -37,14 +38,8 @@ class Conclusion:
         number, name = configuration.number, Path(dataset["root"]).name
         return Row(number=number, settings=settings, contest=self.plan.contest(configuration), dataset=name)
 
-    def fail(self, causes: Mapping[int, str]) -> None:
-        for number in causes.keys() - {BASELINE}:
-            self._rows[number] = replace(self._blank(self.plan.configurations[number]), error=causes[number])
-            (self.plan.folder / str(number) / "metrics.json").unlink(missing_ok=True)  # an earlier sweep's
-
     def record(self, family: Family, failed: Mapping[int, str]) -> None:
         """Write the files of a family's configurations, and log them, unless an earlier run into this folder did."""
-        self.fail(failed)
         svm = self._scored(family, BASELINE) if BASELINE not in failed else None
         finished = [
             self.plan.configurations[number] for number in sorted(family.classifiers.keys() - {*failed, BASELINE})
@@ -97,8 +92,11 @@ class Conclusion:
         write_outputs(result, folder, configuration.settings, configuration.overrides, report="winner.html")
         return Contest(rivals, result, within, pictures(rivals))
 
-    def conclude(self) -> str:
+    def conclude(self, failures: Mapping[int, str]) -> str:
         """Return the summary."""
+        for number, cause in failures.items():
+            self._rows[number] = replace(self._blank(self.plan.configurations[number]), error=cause)
+            (self.plan.folder / str(number) / "metrics.json").unlink(missing_ok=True)  # an earlier sweep's
         rows, folder = [self._rows[number] for number in sorted(self._rows)], self.plan.folder
         groups = contests(rows)
         places = [
@@ -106,6 +104,8 @@ class Conclusion:
         ]
         crowned = [self._crown(rivals, place) for rivals, place in zip(groups, places, strict=True)]
         write_report(rows, crowned, folder)
+        if not crowned:
+            raise ActrecError(f"No configuration finished.\n{sweep_summary(rows, crowned)}")
         shared = self.plan.shared_settings()
         with self._tracker(self.plan.configurations[0], "summary").run(folder, shared, job_type="summary") as run:
             images = {
