@@ -49,7 +49,9 @@ class Offline:
 def test_a_sweep_logs_a_run_for_each_configuration_and_all_that_the_workspace_shows(tiny_set, tmp_path):
     grid = [*QUICK, "classifier.width=16,32", "logger.mode=offline"]
     rows = sweep(tiny_set, tmp_path, *grid)
-    sweep(tiny_set, tmp_path, *grid)  # which must log nothing twice
+    wandb.teardown()
+    summary = Offline(tmp_path / "run")
+    sweep(tiny_set, tmp_path, *grid)  # which must log no configuration twice
     wandb.teardown()
     for row in rows:
         run, (metrics, _) = Offline(tmp_path / "run" / row["number"]), read_run(tmp_path / "run" / row["number"])
@@ -65,7 +67,6 @@ def test_a_sweep_logs_a_run_for_each_configuration_and_all_that_the_workspace_sh
             cell["nPredictions"] for cell in run.table("confusion_table") if cell["Actual"] == cell["Predicted"]
         )
         assert 100 * right / 6 == pytest.approx(metrics["score"])
-    summary = Offline(tmp_path / "run")
     assert (summary.run.run_group, summary.run.job_type) == ("run", "summary")
     assert [each["test_score"] for each in summary.table("sweep")] == [float(row["test_score"]) for row in rows]
     sweeping, _, curves, classes, overview = workspace("team", "actrec", group="run").sections

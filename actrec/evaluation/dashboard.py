@@ -47,7 +47,7 @@ def workspace(
         name=f"actrec {group or ''}".strip(),
         sections=[workspaces.Section(name=name, panels=own, is_open=True) for name, own in sections.items()],
         runset_settings=workspaces.RunsetSettings(
-            filters=[workspaces.Metric("Group") == group] if group else [],
+            filters=f"Metric('Group') == {group!r}" if group else "",  # its filter objects do not escape quotes
             order=[workspaces.Ordering(workspaces.Summary("val_score"), ascending=False)],
         ),
     )
