@@ -16,8 +16,9 @@ $(READY): pyproject.toml requirements.lock
 demo: $(READY)
 	$(BIN)/python train.py experiment=hybrid_fv dataset=demo
 
+# torch's idle threads must sleep, or the two processes would slow each other severalfold.
 test: $(READY)
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -11,6 +11,10 @@ class VideoError(ActrecError):
     """One video cannot be read. The message is the cause alone; the caller knows the path."""
 
 
+# What a sweep lists, and goes on from. torch reports a lack of memory as a RuntimeError.
+FAILURES = (ActrecError, MemoryError, RuntimeError, ValueError)
+
+
 def first_few(items: Sequence[object], limit: int = 5) -> str:
     """Indented lines for a message, cut off after `limit` items."""
     lines = [f"  {item}" for item in items[:limit]]

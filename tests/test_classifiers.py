@@ -12,7 +12,6 @@ from sklearn.svm import SVC
 
 from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
-from actrec.classifiers.dense import Dense
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.network import Network, cross_entropy
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
@@ -109,7 +108,7 @@ def test_the_hybrid_learns_and_is_restored_whole(reduction, n_held_out):
 @pytest.mark.parametrize(("reduction", "depth", "linear"), [("pca", 1, 1), ("pca", 3, 3), ("supervised", 1, 2)])
 def test_depth_counts_the_reduction(reduction, depth, linear):
     network = fitted(blobs(18), reduction=reduction, depth=depth, max_epochs=1).network
-    assert sum(isinstance(module, Dense) for module in network.modules()) == linear
+    assert len([*network.hidden, network.output]) == linear
 
 
 def test_the_refit_uses_every_video_for_the_best_number_of_epochs():

@@ -33,7 +33,7 @@ def test_a_preset_tells_directions_apart_and_its_moved_model_repeats_the_scores(
 def test_mirroring_is_off_where_direction_matters(tiny_set, tmp_path):
     metrics, _ = train(tiny_set, tmp_path, "experiment=fv_svm")
     assert "Split 1: Mirroring is off: direction matters to left, right." in metrics["notes"]
-    assert Recognizer.load(tmp_path / "run/model").features.mirror is False
+    assert Recognizer.load(tmp_path / "run/model").branches[0].features.mirror is False
 
 
 @pytest.mark.parametrize(
@@ -155,4 +155,4 @@ def test_the_main_job_on_real_ucf101_files(real_data, tmp_path):
     assert len(model.branches[0].features.views) == 8
     _, scores = model.predict(rows[1]["path"])
     assert scores == pytest.approx({name: float(rows[1][name]) for name in scores}, abs=1e-4)
-    assert model.classifier.networks[0].hidden[0][0].in_features == 116_736
+    assert model.classifier.network.hidden[0].dense.weight.shape[2] == 116_736

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from actrec.cli.config import Builder, resolved
-from actrec.cli.shard import FAILURES_FILE, validate, write_failures
+from actrec.cli.shard import FAILED_FILE, validate, write_failures
 from actrec.errors import ActrecError
 from actrec.sweep.plan import Configuration, Plan
 
@@ -86,7 +86,7 @@ class Multirun:
             # Rounding depends on torch's thread count, so each job keeps this host's, and its idle threads must sleep.
             self._threads = torch.get_num_threads()
             os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-        for name in ("sweep.csv", FAILURES_FILE):
+        for name in ("sweep.csv", FAILED_FILE):
             Path(plan.folder, name).unlink(missing_ok=True)
         if self._shards > 1:
             failures: dict[int, str] = {}

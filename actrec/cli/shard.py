@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from actrec.cli.config import Builder, available_cores
 from actrec.cli.extract import extract
-from actrec.errors import ActrecError
+from actrec.errors import FAILURES, ActrecError
 from actrec.evaluation.results import MAIN
 from actrec.share import WHOLE, Share
 from actrec.sweep.plan import Configuration, Plan
@@ -19,15 +19,15 @@ if TYPE_CHECKING:
     from actrec.sweep.conclusion import Conclusion
     from actrec.sweep.family import Family
 
-FAILURES_FILE = "failures.json"
+FAILED_FILE = "failures.json"
 
 
 def write_failures(plan: Plan, failures: Mapping[int, str]) -> None:
-    (plan.folder / FAILURES_FILE).write_text(json.dumps(failures))
+    (plan.folder / FAILED_FILE).write_text(json.dumps(failures))
 
 
 def _read_failures(plan: Plan) -> dict[int, str]:
-    path = plan.folder / FAILURES_FILE
+    path = plan.folder / FAILED_FILE
     return {int(number): cause for number, cause in json.loads(path.read_bytes()).items()} if path.exists() else {}
 
 
@@ -100,8 +100,8 @@ class Shard:
             try:
                 if not numbers <= failed.keys():
                     failed |= self._work(phase, self._family(index), index, failed)
-            except ActrecError as error:
-                failed = dict.fromkeys(numbers, str(error))
+            except FAILURES as error:
+                failed = dict.fromkeys(numbers, str(error) or type(error).__name__)
             failures |= {number: failed[number] for number in numbers & failed.keys()}
             if conclusion and not numbers <= failed.keys():
                 conclusion.record(self._family(index), failed)

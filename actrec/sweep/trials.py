@@ -14,12 +14,10 @@ from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier, Tested, TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier, Inputs, reduced
 from actrec.epochs import best_epoch
-from actrec.errors import ActrecError
+from actrec.errors import FAILURES
 from actrec.stage import State
 
 Compute = Callable[[], dict[str, Tensor]]
-
-FAILURES = (ActrecError, MemoryError, RuntimeError, ValueError)  # torch reports a lack of memory as RuntimeError
 
 
 class Trial(NamedTuple):
