@@ -17,9 +17,11 @@ class Member(NamedTuple):
     epochs: int
 
 
-def best_epoch(curves: Curves) -> int:
-    """Counted from 1. The lower loss breaks a tie in the score."""
-    return int(np.lexsort(np.array([curves["val_loss"], -np.round(curves["val_score"], 3)]))[0]) + 1
+def best_epoch(curves: Curves, *, reach: int = 0) -> int:
+    """Counted from 1, by the mean score of the epochs within `reach`. The lower loss breaks a tie."""
+    scores = curves["val_score"]
+    means = [np.mean(scores[max(epoch - reach, 0) : epoch + reach + 1]) for epoch in range(len(scores))]
+    return int(np.lexsort(np.array([curves["val_loss"], -np.round(means, 3)]))[0]) + 1
 
 
 def epoch_note(curves: Curves) -> str:

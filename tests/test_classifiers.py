@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
-from actrec.classifiers.hybrid import HybridClassifier
+from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch
 from actrec.classifiers.network import Network, cross_entropy
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.classifiers.training import HybridModule
@@ -116,8 +116,14 @@ def test_the_refit_uses_every_video_for_the_best_number_of_epochs():
     classifier = fitted(data)
     curves = classifier.curves()
     assert len(curves["val_score"]) == 30
-    assert curves["val_score"][len(curves["refit_loss"]) - 1] == max(curves["val_score"])
+    assert len(curves["refit_loss"]) == chosen_epoch(curves)
     torch.testing.assert_close(classifier.pca.mean, data.vectors.mean(0))
+
+
+def test_the_epoch_is_chosen_on_a_plateau_and_not_a_lone_peak():
+    loss = [9, 8, 7, 6, 5, 4, 3, 2, 2.5, 3]
+    assert chosen_epoch({"val_score": [41, 62, 54, 53, 53, 59, 59, 59, 59, 59], "val_loss": loss}) == 8
+    assert chosen_epoch({"val_score": list(range(10)), "val_loss": loss}) == 10
 
 
 def test_the_seed_decides_the_network():

@@ -61,7 +61,8 @@ def test_a_sweep_logs_a_run_for_each_configuration_and_all_that_the_workspace_sh
         for name in ("val_score", "test_score"):
             assert run.summary[name] == pytest.approx(float(row[name]), abs=1e-3)
         curve = [step["split1/val_score"] for step in run.history if "split1/val_score" in step]
-        assert (len(curve), max(curve)) == (6, run.summary["val_score"])
+        assert len(curve) == 6
+        assert run.summary["val_score"] in curve
         assert run.table("per_class") == metrics["per_class"]
         right = sum(
             cell["nPredictions"] for cell in run.table("confusion_table") if cell["Actual"] == cell["Predicted"]

@@ -34,6 +34,11 @@ class Inputs(NamedTuple):
     final: Tensor
 
 
+def chosen_epoch(curves: Curves) -> int:
+    """The refit takes more steps an epoch, so it would miss a narrow peak, such as the first epochs often have."""
+    return best_epoch(curves, reach=2)
+
+
 def reduced(pca: PCA | None, vectors: Tensor) -> Tensor:
     if pca is None:
         return vectors
@@ -50,7 +55,7 @@ class HybridClassifier(Classifier):
     `seed` replaces the run's for the networks alone, so that a sweep over it shares its vectors.
     """
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     multi_label: Tensor
     network: Network
 
@@ -180,7 +185,7 @@ class HybridClassifier(Classifier):
                 member: own for member, _, own in lead._train(scouts, inputs.choosing, data, data.folds[0].tolist())
             }
         bags = [
-            classifier._members(classifier.n_models, seed, best_epoch(found[scout]) if found else lead.max_epochs)
+            classifier._members(classifier.n_models, seed, chosen_epoch(found[scout]) if found else lead.max_epochs)
             for classifier, scout in zip(classifiers, scouts, strict=True)
         ]
         everyone = [member for bag in bags for member in bag]

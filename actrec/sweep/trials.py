@@ -12,8 +12,7 @@ from torch import Tensor
 
 from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier, Tested, TrainingSet
-from actrec.classifiers.hybrid import HybridClassifier, Inputs, reduced
-from actrec.epochs import best_epoch
+from actrec.classifiers.hybrid import HybridClassifier, Inputs, chosen_epoch, reduced
 from actrec.errors import FAILURES
 from actrec.stage import State
 
@@ -90,7 +89,7 @@ class Bench:
         for classifier in stack:
             curves = classifier.curves()
             best = [
-                curves[name][best_epoch(curves) - 1] if data.folds else math.nan for name in ("val_score", "val_loss")
+                curves[name][chosen_epoch(curves) - 1] if data.folds else math.nan for name in ("val_score", "val_loss")
             ]
             trials.append(classifier.fault() or Trial(best[0], best[1], classifier.test(test)))
         return trials
