@@ -93,7 +93,7 @@ class Learner(LightningModule, ABC):
         epochs: int,
         validate: bool,
         device: torch.device,
-        precision: Literal["32-true", "bf16-mixed"],
+        precision: Literal["32-true", "bf16-mixed"] = "32-true",
         accumulate: int = 1,
         clip: float | None = None,
     ) -> None:

@@ -6,8 +6,15 @@ from torch import Tensor
 BLOCK_COLUMNS = 4096
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def inner(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b.T` in float32, without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
+    """`a @ b.T` without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
     if a.device.type == "cpu" and torch.backends.mkldnn.is_available() and a.numel() and b.numel():
         return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
     return a @ b.T
@@ -18,7 +25,7 @@ def stacked_inner(a: Tensor, b: Tensor) -> Tensor:
 
     Each of `b` must be contiguous, or the transpose of that: oneDNN takes any other through a far slower route.
     """
-    if not (a.is_cpu and a.dtype == torch.float32):
+    if not (a.is_cpu and (a.dtype == torch.float32 or has_bfloat16(a.device))):
         return torch.bmm(a, b.mT)
     products = [inner(left.contiguous(), right) for left, right in zip(a, b, strict=True)]
     return torch.stack(products, dim=1).transpose(0, 1) if len(products) > 1 else products[0][None]

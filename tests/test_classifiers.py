@@ -145,9 +145,10 @@ def test_a_signal_during_training_is_never_taken_for_success(monkeypatch, number
     assert expected is KeyboardInterrupt or stop.value.code == 143
 
 
-def test_mixed_precision_learns_too():
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_each_precision_learns(precision):
     test = blobs(30, seed=1)
-    assert torch.equal(fitted(blobs(45), precision="bf16-mixed")(test.vectors).argmax(1), labels_of(test))
+    assert torch.equal(fitted(blobs(45), precision=precision)(test.vectors).argmax(1), labels_of(test))
 
 
 @given(st.integers(2, 300), st.sampled_from([2, 3, 128, 512]))

@@ -81,6 +81,14 @@ def test_classifiers_fitted_together_are_those_fitted_alone(monkeypatch, reducti
         assert joint.notes() == single.notes()
 
 
+def test_mixed_precision_follows_float32():
+    exact, mixed = (
+        fitted(blobs(45), depth=3, max_epochs=8, precision=each).curves() for each in ("32-true", "bf16-mixed")
+    )
+    assert mixed["train_loss"] != exact["train_loss"]
+    assert mixed["train_loss"] == pytest.approx(exact["train_loss"], rel=0.05)
+
+
 def test_settings_that_change_nothing_share_a_key():
     assert HybridClassifier(depth=1).key == HybridClassifier(depth=1, width=8, dropout=0).key
     for settings in ({"depth": 2}, {"depth": 1, "reduction": "supervised"}):

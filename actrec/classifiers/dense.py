@@ -21,10 +21,8 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, layer: "Dense", count: int) -> Tensor:
-        device = x.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-        ctx.layer, ctx.weight = layer, weight.detach()[:count].to(dtype)
-        ctx.x = x.detach().to(dtype).transpose(0, 1).contiguous().expand(count, -1, -1)  # (m, n, d)
+        ctx.layer, ctx.weight = layer, (weight.detach() if layer.rounded is None else layer.rounded)[:count]
+        ctx.x = x.detach().to(ctx.weight.dtype).transpose(0, 1).contiguous().expand(count, -1, -1)  # (m, n, d)
         return stacked_inner(ctx.x, ctx.weight).transpose(0, 1)
 
     @staticmethod
@@ -36,9 +34,13 @@ class _Product(torch.autograd.Function):
 
 
 class Dense(nn.Module):
-    """`weight` is (m, w, d). Going backward sets `factors` in place of its `grad`, so only `StackAdam` trains it."""
+    """`weight` is (m, w, d). Going backward sets `factors` in place of its `grad`, so only `StackAdam` trains it.
+
+    In mixed precision, the products use `rounded`: a bfloat16 copy of the weight, which Adam keeps up to date.
+    """
 
     factors: tuple[Tensor, Tensor]
+    rounded: Tensor | None = None
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
@@ -97,6 +99,8 @@ class StackAdam(torch.optim.Optimizer):
             for layer in self._layers:
                 for place, block in layer.gradient():
                     self._update([layer.weight], place, [block])
+                    if layer.rounded is not None:
+                        layer.rounded[place] = layer.weight[place]
             others = [weight for weight in self.state if weight.grad is not None]
             # A CPU rounds the odd values at a tensor's end differently, so there each network gets calls of its own.
             for some in range(self.count) if self._steps.is_cpu else [slice(self.count)]:

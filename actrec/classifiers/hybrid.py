@@ -15,6 +15,7 @@ from actrec.classifiers.network import Network, initial_state, probabilities
 from actrec.encoders.pca import PCA, fit_whitening
 from actrec.epochs import Curves, Member, best_epoch, epoch_note
 from actrec.errors import ActrecError
+from actrec.linalg import has_bfloat16
 from actrec.settings import checked, describe
 from actrec.stage import State, section
 
@@ -55,7 +56,7 @@ class HybridClassifier(Classifier):
     `seed` replaces the run's for the networks alone, so that a sweep over it shares its vectors.
     """
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     multi_label: Tensor
     network: Network
 
@@ -74,7 +75,7 @@ class HybridClassifier(Classifier):
         seed: NonNegativeInt | None = None,
         variance: Annotated[float, Field(gt=0, le=1)] = 0.99,
         max_dimensions: PositiveInt = 4096,
-        precision: Literal["32-true", "bf16-mixed"] = "32-true",
+        precision: Literal["auto", "32-true", "bf16-mixed"] = "auto",
     ) -> None:
         super().__init__()
         self.reduction, self.depth, self.width, self.dropout = reduction, depth, width, dropout
@@ -138,6 +139,12 @@ class HybridClassifier(Classifier):
             choosing = reduced(fit(data.vectors[data.rest(0)]), data.vectors)
         return (pca := fit(data.vectors)), Inputs(choosing, reduced(pca, data.vectors))
 
+    def _mixed(self, device: torch.device) -> bool:
+        """A GPU's step is bound by Adam's memory traffic, to which a second copy of the weights would only add."""
+        return (
+            device.type == "cpu" and has_bfloat16(device) if self.precision == "auto" else self.precision != "32-true"
+        )
+
     def _members(self, count: int, seed: int, epochs: int) -> list[Member]:
         seeds = np.random.SeedSequence(seed if self.seed is None else self.seed).generate_state(count).tolist()
         return [Member(own, index, self.dropout, epochs) for index, own in enumerate(seeds)]
@@ -163,11 +170,9 @@ class HybridClassifier(Classifier):
         )
         waiting = sorted(dict.fromkeys(members), key=lambda member: -member.epochs)
         for stack in (waiting[first : first + size] for first in range(0, len(waiting), size)):
-            module = HybridModule(stack, start, data.task, rate=rate, device=device)
+            module = HybridModule(stack, start, data.task, rate=rate, device=device, mixed=self._mixed(device))
             batches = module.data(inputs, data.targets, held_out=rows, batch_size=self.batch_size)
-            module.learn(
-                batches, epochs=stack[0].epochs, validate=bool(held_out), device=device, precision=self.precision
-            )
+            module.learn(batches, epochs=stack[0].epochs, validate=bool(held_out), device=device)
             trained = zip(stack, module.network.members(), module.curves, strict=True)
             module.release()
             yield from trained

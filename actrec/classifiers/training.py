@@ -8,7 +8,7 @@ from torch import Tensor
 
 from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.dense import StackAdam
-from actrec.classifiers.network import Network
+from actrec.classifiers.network import Block, Network
 from actrec.epochs import Member
 from actrec.learner import Learner
 from actrec.stage import State
@@ -34,12 +34,17 @@ class HybridModule(Learner):
         *,
         rate: float,
         device: torch.device,
+        mixed: bool = False,
     ) -> None:
         super().__init__(task, len(members))
         self.members = members
         self._generators = {member.seed: torch.Generator(device).manual_seed(member.seed) for member in members}
         starts = {seed: start(self._generators[seed], index) for seed, index in {m[:2] for m in members}}
         self.network = Network.stacked([starts[member.seed] for member in members])
+        self._layers = [block.dense for block in self.network.modules() if isinstance(block, Block)]
+        self._dtype = torch.bfloat16 if mixed else torch.float32
+        for layer in self._layers if mixed else ():
+            layer.rounded = layer.weight.detach().bfloat16()
         self.optimizer = StackAdam(self.network, rate=rate)
         self._dropout = torch.tensor([[member.dropout] for member in members], device=device)
 
@@ -64,17 +69,23 @@ class HybridModule(Learner):
         if not self.training:
             return self.network(inputs)[:, :, None]
         count, masks = self.optimizer.count, []
-        for block in self.network.hidden:
-            noise, rate = self._draw(torch.rand, len(inputs), block.get_buffer("mean").shape[1]), self._dropout[:count]
-            masks.append(torch.where(noise[:, :count] >= rate, 1 / (1 - rate), 0))
+        rate = self._dropout[:count]
+        for layer in self._layers:
+            noise = self._draw(torch.rand, len(inputs), layer.weight.shape[1])[:, :count]
+            masks.append((noise >= rate).to(self._dtype).mul_((1 / (1 - rate)).to(self._dtype)))
         return self.network(inputs[:, :count], count, masks=masks, measure=True)[:, :, None]
 
     @torch.no_grad()
     def _settle_batch_norm(self) -> None:
         """Measure the statistics as prediction will meet them: with these weights, and without dropout."""
         if self.network.hidden:
-            with self.trainer.precision_plugin.forward_context():
-                self.network(self._settling, measure=True)
+            self.network(self._settling, measure=True)
+
+    def release(self) -> None:
+        super().release()
+        del self._settling
+        for layer in self._layers:
+            layer.rounded = None
 
     def on_validation_epoch_start(self) -> None:
         self._settle_batch_norm()

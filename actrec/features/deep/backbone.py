@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.base import BatchExtractor, Window
 from actrec.features.deep.windows import Recipe, cut, sliding
+from actrec.linalg import has_bfloat16
 from actrec.settings import STRICT, describe
 from actrec.stage import State, fingerprint
 
@@ -26,13 +27,6 @@ GPU_BATCH_FACTOR = 8
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 _NOT_IN_KEY = ("weights", "dtype", "finetune", "tuning")
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def unit_channel(name: str, size: int) -> Channel:
