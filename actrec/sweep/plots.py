@@ -51,8 +51,8 @@ def parallel_coordinates(rows: Sequence[Row]) -> Figure:
     axes = figure.subplots()
     lines = LineCollection([list(enumerate(line)) for line in heights], array=scores[:, 1], linewidths=0.8, alpha=0.7)
     lines.set_clim(
-        *np.percentile(scores[:, 1], [10 if len(rows) > 20 else 0, 100])
-    )  # a few failures would hide the rest
+        *np.percentile(scores[:, 1], [35 if len(rows) > 20 else 0, 100])
+    )  # the poor ones would hide the rest
     figure.colorbar(axes.add_collection(lines), label="test score, %", extend="min", aspect=40)
     for x, labels in enumerate(marks.values()):
         axes.axvline(x, color="0.3", linewidth=0.8)
