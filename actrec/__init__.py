@@ -1,17 +1,21 @@
 """Action recognition from little data."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from actrec.drawing import draw
+    from actrec.errors import ActrecError
     from actrec.recognizer import Recognizer
+    from actrec.verbs import check, evaluate, fit, train
 
-__all__ = ["Recognizer"]
+__all__ = ["ActrecError", "Recognizer", "check", "draw", "evaluate", "fit", "train"]
+
+_MODULES = {"ActrecError": "errors", "Recognizer": "recognizer", "draw": "drawing"}
 
 
 def __getattr__(name: str) -> Any:
-    """Import `Recognizer`, and torch with it, only on demand: extraction workers and `--help` do without."""
-    if name == "Recognizer":
-        from actrec.recognizer import Recognizer  # noqa: PLC0415
-
-        return Recognizer
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """Import each, and torch with it, only on demand: extraction workers and `--help` do without."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"actrec.{_MODULES.get(name, 'verbs')}"), name)

@@ -1,18 +1,43 @@
 """A data set's videos, checked before any work."""
 
 from collections.abc import Mapping, Sequence
+from statistics import median
 
 from tqdm import tqdm
 
 from actrec.datasets.base import Clip, Dataset
 from actrec.errors import ActrecError, VideoError, first_few
 from actrec.features.base import Extractor
-from actrec.video.decoders import VideoInfo
 from actrec.video.file import VideoFile
+from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
 
 TOLERATED_SHARE = 0.05
 TOLERATED_FILES = 3
+
+
+def inspect_all(
+    videos: Sequence[VideoFile], extractor: Extractor
+) -> tuple[dict[VideoFile, VideoInfo], dict[VideoFile, str]]:
+    """What each readable video holds, and why each of the others cannot be read."""
+    infos, causes = {}, {}
+    for video in tqdm(videos, desc="Checking videos", unit="video", delay=2):
+        try:
+            infos[video] = extractor.inspect(video)
+            _ = video.digest  # hashed now, under the progress bar
+        except VideoError as error:
+            causes[video] = str(error)
+    return infos, causes
+
+
+def cause_lines(causes: Mapping[VideoFile, str]) -> list[str]:
+    return [f"{video.name}: {cause}" for video, cause in causes.items()]
+
+
+def check_readable(causes: Mapping[VideoFile, str], total: int) -> None:
+    if len({video.path for video in causes}) > TOLERATED_FILES and len(causes) > TOLERATED_SHARE * total:
+        lines = first_few(cause_lines(causes), limit=20)
+        raise ActrecError(f"{len(causes)} of {total} videos cannot be read. Replace or remove them:\n{lines}")
 
 
 class Corpus:
@@ -20,26 +45,17 @@ class Corpus:
 
     def __init__(self, dataset: Dataset, extractor: Extractor, reader: VideoReader) -> None:
         self.dataset, self._reader, self._are_videos = dataset, reader, extractor.reads_video
-        self.skipped: dict[VideoFile, str] = {}
-        self.infos: dict[VideoFile, VideoInfo] = {}
-        causes: dict[VideoFile, str] = {}
-        for clip in tqdm(dataset.clips, desc="Checking videos", unit="video", delay=2):
-            try:
-                self.infos[clip] = extractor.inspect(clip)
-                _ = clip.digest  # hashed now, under the progress bar
-            except VideoError as error:
-                causes[clip] = str(error)
-        self.skip(causes)
+        self.infos, self.skipped = inspect_all(dataset.clips, extractor)
+
+    def check(self) -> None:
+        check_readable(self.skipped, len(self.dataset.clips))
 
     def skip(self, causes: Mapping[VideoFile, str]) -> None:
         self.skipped.update(causes)
-        total = len(self.dataset.clips)
-        if len(self.skipped) > max(TOLERATED_FILES, TOLERATED_SHARE * total):
-            lines = first_few(self.skipped_lines(), limit=20)
-            raise ActrecError(f"{len(self.skipped)} of {total} videos cannot be read. Replace or remove them:\n{lines}")
+        self.check()
 
     def skipped_lines(self) -> list[str]:
-        return [f"{video.name}: {cause}" for video, cause in self.skipped.items()]
+        return cause_lines(self.skipped)
 
     def readable(self, clips: Sequence[Clip]) -> list[Clip]:
         return [clip for clip in clips if clip not in self.skipped]
@@ -59,3 +75,6 @@ class Corpus:
         """How a saved model reads: as its run did, but a published set's model must also expect phone videos."""
         bounded = self.dataset.published and self._are_videos
         return self._reader.bounded_by(list(self.infos.values())) if bounded else self.reader(train)
+
+    def clip_seconds(self, train: Sequence[Clip]) -> float:
+        return median(info.seconds for info in self.readable_infos(train).values())

@@ -58,15 +58,22 @@ class Experiment:
 
     def run(self, classifier: Classifier) -> tuple[Result, Recognizer]:
         """The scores, and the model to keep."""
-        self.check_memory(classifier)
-        self.check(classifier)
-        self.prepare()
+        self._begin(classifier)
         tested = []
         for split in self.corpus.dataset.splits:
             log.info("Split %d", split.number)
             tested.append(self.test(classifier, split))
         recognizer, notes = self.model(classifier)
         return self.result(tested, notes), recognizer
+
+    def fit(self, classifier: Classifier) -> Recognizer:
+        self._begin(classifier)
+        return self.model(classifier)[0]
+
+    def _begin(self, classifier: Classifier) -> None:
+        self.check_memory(classifier)
+        self.check(classifier)
+        self.prepare()
 
     @cached_property
     def n_features(self) -> int:
@@ -160,7 +167,7 @@ class Experiment:
         """The first split's or, if the splits are ours, one fitted on every clip, with notes on that."""
         dataset = self.corpus.dataset
         train = dataset.clips if dataset.own_split else dataset.splits[0].train
-        if dataset.own_split:
+        if dataset.own_split and dataset.splits:
             log.info("Refitting on all the videos")
         fitter, parts, notes = self.front(train)
         classifier = fitter.classifier(unfitted, parts)
@@ -171,6 +178,8 @@ class Experiment:
             classifier=classifier,
             classes=dataset.task.classes,
             multi_label=dataset.multi_label,
+            workers=self.workers,
+            clip_seconds=self.corpus.clip_seconds(train),
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
         refitted = f"The saved model was refitted on all {len(fitter.clips)} readable videos."
@@ -194,11 +203,10 @@ class Experiment:
         corpus, task = self.corpus, self.corpus.dataset.task
         splits, notes = [], [self.transfer.note()] if self.transfer else []
         for split, answers, networks in zip(corpus.dataset.splits, tested, self._network_scores, strict=True):
-            outcomes = {clip: Outcome(clip.name, clip.labels) for clip in split.test}
-            for clip, row in zip(corpus.readable(split.test), answers.scores.tolist(), strict=True):
-                outcomes[clip] = Outcome(clip.name, clip.labels, task.predicted(row, answers.threshold), row)
+            rows = dict(zip(corpus.readable(split.test), answers.scores.tolist(), strict=True))
+            outcomes = [Outcome.of(clip, task, rows.get(clip, ())) for clip in split.test]
             fitter, _, own = self.front(split.train)
-            splits.append(SplitResult(split.number, len(fitter.clips), [*outcomes.values()], answers.curves, networks))
+            splits.append(SplitResult(split.number, len(fitter.clips), outcomes, answers.curves, networks))
             notes += [f"Split {split.number}: {note}" for note in (*own, *answers.notes, *leaks(corpus, split))]
         return Result(
             dataset=corpus.dataset.name,

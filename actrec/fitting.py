@@ -1,7 +1,7 @@
 """One set of training clips, and the cached stages fitted on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,11 +17,13 @@ from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.svm import LinearSVM
 from actrec.datasets.base import Clip
-from actrec.datasets.folds import held_out_folds
+from actrec.datasets.folds import held_out_folds, loosened
 from actrec.encoders.base import Encoder
 from actrec.stage import State, fingerprint
 from actrec.task import Task, top_is_right
 from actrec.transfer import Transfer
+
+FEW_VIDEOS = 300
 
 
 class Part(NamedTuple):
@@ -49,13 +51,26 @@ class Fitter:
 
     @cached_property
     def folds(self) -> list[np.ndarray]:
-        return held_out_folds(self.clips, seed=self.seed)
+        return held_out_folds(self.clips, seed=self.seed) or held_out_folds(loosened(self.clips), seed=self.seed)
+
+    def without(self, fold: np.ndarray) -> "Fitter":
+        return replace(self, clips=[self.clips[row] for row in np.setdiff1d(np.arange(len(self.clips)), fold)])
+
+    @cached_property
+    def scout(self) -> "Fitter | None":
+        """For the encoders that validate a classifier on the first fold, if they must not have seen it.
+
+        The Fisher vectors of the videos that a mixture was fitted on sum to zero. Where they are few, a held-out
+        one is so pushed away from the rest of its class, as a new video is not.
+        """
+        needed = self.folds and len(self.clips) <= FEW_VIDEOS and not self.transfer
+        return self.without(self.folds[0]) if needed else None
 
     @cached_property
     def key(self) -> str:
         """Stands for the clips, their labels and folds, and the seed."""
         digests, folds = [clip.digest for clip in self.clips], [fold.tolist() for fold in self.folds]
-        return make_key(digests, [clip.labels for clip in self.clips], self.task, folds, self.seed)
+        return make_key(digests, [clip.labels for clip in self.clips], self.task, folds, self.seed, FEW_VIDEOS)
 
     def encoder(self, unfitted: Encoder, store: DescriptorStore) -> Encoder:
         if self.transfer:
@@ -71,8 +86,11 @@ class Fitter:
         return self.transfer.inherited if self.transfer else {}
 
     def training_set(self, parts: Sequence[Part]) -> TrainingSet:
-        vectors, targets = self.vectors(parts, self.clips), torch.as_tensor(self.targets)
-        return TrainingSet(vectors, targets, self.task, self.folds, self._inherited)
+        vectors, targets, unseen = self.vectors(parts, self.clips), torch.as_tensor(self.targets), None
+        if scout := self.scout:
+            scouting = [part._replace(encoder=scout.encoder(part.encoder, part.store)) for part in parts]
+            unseen = self.vectors(scouting, self.clips)
+        return TrainingSet(vectors, targets, self.task, self.folds, self._inherited, unseen)
 
     def training_key(self, parts: Sequence[Part]) -> str:
         """Stands for the `training_set`, and the seed."""

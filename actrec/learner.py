@@ -67,6 +67,10 @@ class Learner(LightningModule, ABC):
     def on_validation_epoch_end(self) -> None:
         logits, targets = (torch.cat(parts) for parts in zip(*self._validated, strict=True))
         self._validated.clear()
+        self.assess(logits, targets)
+
+    def assess(self, logits: Tensor, targets: Tensor) -> None:
+        """Record an epoch's figures on the validation videos."""
         scores = probabilities(logits.float(), multi_label=self.task.multi_label).mean(2).cpu().numpy()
         truth = targets.flatten(1).cpu().numpy()
         self._record("val_loss", self._losses(logits, targets).tolist())

@@ -6,33 +6,34 @@ from actrec.cache.store import readable_size
 from actrec.classifiers.base import Classifier
 from actrec.corpus import Corpus
 from actrec.datasets.base import Dataset, Split
+from actrec.datasets.folds import copies
 from actrec.errors import ActrecError, first_few
 
 
 def check_classes(corpus: Corpus) -> None:
-    classes = corpus.dataset.task.classes
+    corpus.check()
+    dataset, classes = corpus.dataset, corpus.dataset.task.classes
     if len(classes) < 2:
         raise ActrecError(f"Training needs at least two classes, and has only: {', '.join(classes)}.")
-    for split in corpus.dataset.splits:
-        labels = [set(clip.labels) for clip in corpus.readable(split.train)]
+    for where, train in {f" in split {n}": train for n, train, _ in dataset.splits}.items() or [("", dataset.clips)]:
+        labels = [set(clip.labels) for clip in corpus.readable(train)]
         if untrained := sorted(set(classes).difference(*labels)):
             raise ActrecError(
-                f"These classes have no readable training video in split {split.number}. Add some, or remove the "
+                f"These classes have no readable training video{where}. Add some, or remove the "
                 f"class:\n{first_few([*untrained, *corpus.skipped_lines()], limit=20)}"
             )
         if everywhere := sorted(set(classes).intersection(*labels)):
-            raise ActrecError(
-                f"Every training video of split {split.number} shows {everywhere[0]}. Add some that do not."
-            )
+            raise ActrecError(f"Every training video{where} shows {everywhere[0]}. Add some that do not.")
 
 
 def leaks(corpus: Corpus, split: Split) -> list[str]:
     """What a given split lets from training into testing. It is reported, not refused."""
     train, test = corpus.readable(split.train), corpus.readable(split.test)
-    contents, groups = {clip.identity for clip in train}, {clip.group for clip in train}
+    both, groups = [*train, *test], {clip.group for clip in train}
+    copied = sorted(index for same in copies(both) if min(same) < len(train) for index in same if index >= len(train))
     found = {
-        "are copies of training videos": [clip for clip in test if clip.identity in contents],
-        "share, by name, a source with training videos": [clip for clip in test if clip.group in groups],
+        "are copies of training videos": [both[index] for index in copied],
+        "share a group or source with training videos": [clip for clip in test if clip.group in groups],
     }
     return [
         f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."

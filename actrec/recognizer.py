@@ -1,93 +1,45 @@
 """A trained model with all that it needs to label a video."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
+from tqdm import tqdm
 
-from actrec.atomic import atomic_path
-from actrec.branch import Branch, fused
-from actrec.cache.batched import extract_batched
+from actrec import timeline
+from actrec.branch import Branch
 from actrec.cache.descriptor_file import Precision
-from actrec.cache.descriptors import DescriptorStore
-from actrec.cache.fitted import write_tensors
-from actrec.cache.store import Cache
 from actrec.classifiers.base import Classifier
-from actrec.classifiers.best import BestClassifier
-from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.svm import GaussianSVM, LinearSVM
-from actrec.encoders.average import Average
-from actrec.encoders.fisher import FisherEncoder
-from actrec.encoders.rvlad import HFV, LLC, RVLAD
-from actrec.encoders.words import VLAD, SoftAssignment, VectorQuantization
 from actrec.errors import ActrecError, VideoError
 from actrec.features.base import Features
-from actrec.features.dafs import DAFS
-from actrec.features.deep.backbone import Backbone
-from actrec.features.deep.image import TimmModel
-from actrec.features.deep.kinetics import KineticsModel
-from actrec.features.deep.resnext import ResNeXt3D
-from actrec.features.deep.stresnet import STResNet
-from actrec.features.deep.tunable import Tuning
-from actrec.features.deep.xclip import XCLIP
-from actrec.features.idt import IDT
-from actrec.features.idt.rows import IDTRows
-from actrec.features.transforms import Transform, Zoom
-from actrec.settings import describe, rebuild
-from actrec.stage import State, fingerprint, section, sections
+from actrec.features.transforms import Transform
+from actrec.hardware import available_cores, choose_device
+from actrec.model_files import SETTINGS_FILE, read_model, write_model
+from actrec.observation import Observation, Progress, observe
 from actrec.task import Task
-from actrec.video.file import VideoFile
-from actrec.video.reader import VideoReader
+from actrec.threads import map_ahead, single_threaded_pool
+from actrec.video.activity import moving_stretches
+from actrec.video.arrays import Video, as_file
+from actrec.video.file import VideoFile, files_in
+from actrec.video.reader import VideoReader, inspect
+from actrec.video.writer import RATE
 
-FORMAT_VERSION = 1
-SETTINGS_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+MIN_WINDOW_SECONDS, MAX_WINDOW_SECONDS = 1, 10
 
-_KINDS = (
-    *(VideoReader, IDT, IDTRows, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
-    *(FisherEncoder, Average, VectorQuantization, SoftAssignment, VLAD, LLC, RVLAD, HFV),
-    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier),
-)
-
-
-def _sizes(features: Features) -> str:
-    return ", ".join(f"{channel.name} {channel.size}" for channel in features.base.channels)
-
-
-def _check_replacement(folder: object, own: Features, other: Features) -> None:
-    """Trajectories of any make can share an encoder, but a network's descriptors mean nothing to another's."""
-    if own.base.channels != other.base.channels:
-        raise ActrecError(f"{folder} encodes {_sizes(own)}, but these features give {_sizes(other)}.")
-    if isinstance(own, Backbone) and isinstance(other, Backbone) and fingerprint(own.state) != fingerprint(other.state):
-        raise ActrecError(f"{folder} was made with a backbone that has other weights than these features.")
-
-
-def _extract(store: DescriptorStore, file: VideoFile) -> None:
-    if not isinstance(store.features, Backbone):
-        store.complete(file)
-    elif causes := extract_batched(store, [file], workers=torch.get_num_threads()):
-        raise VideoError(causes[file.digest])
-
-
-def _restored(branch: Branch, state: State, device: str | torch.device) -> Branch:
-    branch.encoder.restore(section(state, "encoder"))
-    branch.encoder.to(device)
-    if isinstance(branch.features, Backbone):
-        return branch._replace(features=branch.features.loaded(section(state, "features"), device=device))
-    return branch
+StrPath = str | PathLike[str]
 
 
 class Prediction(NamedTuple):
-    """`labels` is the best class and, from a multi-label model, any others that it finds present, best first.
-
-    If the video gives no descriptors, as a still one gives no trajectories, both are empty.
+    """`scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
+    others that are more likely than not. If no motion was seen, both are empty.
     """
 
     labels: tuple[str, ...]
@@ -98,108 +50,164 @@ class Prediction(NamedTuple):
         return self.labels[0] if self.labels else None
 
 
+class Scored(NamedTuple):
+    """A video's probabilities, in the order of the classes, even if it showed no motion."""
+
+    scores: list[float]
+    shows_motion: bool
+
+
+def _bar(total: int, title: str) -> tqdm:
+    return tqdm(total=total, desc=title, delay=3, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+
+
+def _advance(bar: tqdm) -> Progress:
+    return lambda share: bar.update(min(share, max((bar.total or 0) - bar.n, 0)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recognizer:
-    """`trained_on` identifies the videos that any stage was fitted on, for transfer to check."""
+    """`clip_seconds` is the training clips' median length, and `trained_on` identifies them.
+
+    `workers` is the number of threads that it uses, and is not saved.
+    """
 
     reader: VideoReader
-    branches: Sequence[Branch]
+    branches: Sequence[Branch] = field(repr=False)
     precision: Precision
-    classifier: Classifier
+    classifier: Classifier = field(repr=False)
     classes: Sequence[str]
     multi_label: bool = False
-    trained_on: frozenset[str] = frozenset()
+    clip_seconds: float
+    trained_on: frozenset[str] = field(default=frozenset(), repr=False)
+    workers: int = field(default_factory=available_cores)
 
-    def classify(self, vectors: Tensor) -> list[Prediction]:
-        """Label encoded videos (n, d)."""
-        task, threshold = Task(classes=self.classes, multi_label=self.multi_label), self.classifier.threshold
-        rows = self.classifier.scores(vectors).tolist()
-        return [Prediction(task.predicted(row, threshold), dict(zip(self.classes, row, strict=True))) for row in rows]
+    @property
+    def task(self) -> Task:
+        return Task(
+            classes=self.classes, metric="mAP" if self.multi_label else "accuracy", multi_label=self.multi_label
+        )
+
+    def _observe(self, file: VideoFile, workers: int, progress: Progress) -> AbstractContextManager[Observation]:
+        return observe(file, self.branches, self.reader, self.precision, workers=workers, progress=progress)
+
+    def _scores(self, vector: Tensor) -> np.ndarray:
+        return self.classifier.scores(vector[None])[0].numpy()
+
+    def _score(self, file: VideoFile, workers: int, progress: Progress) -> Scored:
+        with self._observe(file, workers, progress) as seen:
+            return Scored(self._scores(seen.vector()).tolist(), seen.shows_motion)
+
+    def _prediction(self, scored: Scored) -> Prediction:
+        if not scored.shows_motion:
+            return Prediction((), {})
+        return Prediction(self.task.predicted(scored.scores), dict(zip(self.classes, scored.scores, strict=True)))
+
+    @contextmanager
+    def _file(self, video: Video, rate: float | None) -> Iterator[Path]:
+        with TemporaryDirectory(prefix="actrec") as folder:
+            path = as_file(video, (self.reader.rate or RATE) if rate is None else rate, Path(folder))
+            if path.is_dir():
+                raise ActrecError(f"{path} is a folder. Use predict_all for folders and lists.")
+            try:
+                yield path
+            except VideoError as error:
+                raise VideoError(f"{path}: {error}") from error
 
     def predict(
-        self, video: str | PathLike[str], *, frames: range | None = None, boxes: str | PathLike[str] | None = None
+        self, video: Video, *, rate: float | None = None, frames: range | None = None, boxes: StrPath | None = None
     ) -> Prediction:
-        """Label one video, or some of its `frames`, counted from 0. `boxes` is a .bb file of where the people are.
+        """Label one video: a file, or (frames, height, width, 3) uint8 RGB at `rate` a second, by default the model's.
 
-        The descriptors pass through a temporary cache, exactly as they do in training.
+        `frames` takes a part of it, counted from 0. `boxes` is a .bb file of where the people are.
         """
-        file = VideoFile(Path(video), span=frames, boxes=Path(boxes) if boxes else None)
-        with TemporaryDirectory() as folder:
-            cache = Cache(Path(folder))
-            stores = [DescriptorStore(cache, features, self.reader, self.precision) for features, *_ in self.branches]
+        with self._file(video, rate) as path, _bar(1, "Predicting") as bar:
+            file = VideoFile(path, span=frames, boxes=Path(boxes) if boxes else None)
+            return self._prediction(self._score(file, self.workers, _advance(bar)))
+
+    def score_all(self, files: Sequence[VideoFile]) -> Iterator[Scored | VideoError]:
+        """In order, several at a time."""
+        at_once, stopped = max(min(self.workers, len(files)), 1), Event()
+
+        def progress(share: float) -> None:
+            if stopped.is_set():
+                raise InterruptedError
+            _advance(bar)(share)
+
+        def score(file: VideoFile) -> Scored | VideoError:
             try:
-                stores[0].features.base.inspect(file)
-                for store in stores:
-                    _extract(store, file)
+                return self._score(file, self.workers // at_once, progress)
             except VideoError as error:
-                raise VideoError(f"{video}: {error}") from error
-            if not any(store.count(file) for store in stores):
-                return Prediction((), {})
-            vectors = [branch.encoder(store.chunks(file)) for branch, store in zip(self.branches, stores, strict=True)]
-        return self.classify(fused(vectors, [branch.weight for branch in self.branches])[None])[0]
+                return error
 
-    def _tensors(self) -> dict[str, Tensor]:
-        states: dict[str, State] = {"classifier": self.classifier.tensors()}
-        for index, (features, encoder, _) in enumerate(self.branches):
-            states[f"branches.{index}.encoder"] = encoder.tensors()
-            if isinstance(features, Backbone):  # copied, since two branches may have read one file
-                states[f"branches.{index}.features"] = {name: x.clone() for name, x in features.state.items()}
-        return {f"{prefix}.{name}": tensor for prefix, state in states.items() for name, tensor in state.items()}
+        with _bar(len(files), "Predicting") as bar, single_threaded_pool(at_once) as pool:
+            try:
+                yield from map(score, files) if at_once == 1 else map_ahead(pool, score, files, ahead=8 * at_once)
+            finally:
+                stopped.set()
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        weights = self._tensors()
-        settings = {
-            "format_version": FORMAT_VERSION,
-            "classes": list(self.classes),
-            "multi_label": self.multi_label,
-            "precision": self.precision,
-            "reader": describe(self.reader),
-            "branches": [describe(branch._asdict()) for branch in self.branches],
-            "classifier": describe(self.classifier),
-            "weights_fingerprint": fingerprint(weights),
-            "trained_on": sorted(self.trained_on),
-        }
-        with atomic_path(Path(folder, SETTINGS_FILE)) as text, atomic_path(Path(folder, WEIGHTS_FILE)) as binary:
-            write_tensors(weights, binary)
-            text.write_text(json.dumps(settings, indent=2) + "\n")
+    def files(self, places: StrPath | Iterable[StrPath]) -> list[Path]:
+        """These files, and those that the model can read at any depth in these folders."""
+        listed = [places] if isinstance(places, str | PathLike) else places
+        return files_in([Path(place).expanduser() for place in listed], self.branches[0].features.base.suffixes)
+
+    def predict_all(self, places: StrPath | Iterable[StrPath]) -> Iterator[tuple[Path, Prediction | VideoError]]:
+        """Each video in these files and folders, with its prediction or with why it cannot be read."""
+        paths = self.files(places)
+        for path, found in zip(paths, self.score_all([VideoFile(path) for path in paths]), strict=True):
+            yield path, self._prediction(found) if isinstance(found, Scored) else found
+
+    def timeline(
+        self, video: Video, *, rate: float | None = None, window: float | None = None, threshold: float = 0
+    ) -> list[timeline.Segment]:
+        """Segments that cover the video, from windows of so many seconds: by default, the training clips' length.
+
+        There is no action where nothing moves, or where the best class's probability is under the `threshold`.
+        """
+        window = min(max(self.clip_seconds, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS) if window is None else window
+        if not (0 < window < np.inf and 0 <= threshold <= 1):
+            raise ActrecError(
+                f"Expected a window of over 0 s and a threshold from 0 to 1, not {window} and {threshold}."
+            )
+        if not self.branches[0].features.base.reads_video:
+            raise ActrecError("A timeline needs a video, and this model reads files of descriptors.")
+        with self._file(video, rate) as path, _bar(2, "Timeline") as bar:
+            info, advance = inspect(file := VideoFile(path)), _advance(bar)
+            with self._observe(file, self.workers, advance) as seen, single_threaded_pool(self.workers) as pool:
+                working_rate = self.reader.length(info) / info.seconds
+                stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)
+
+                def judge(frames: range) -> np.ndarray | None:
+                    vector = seen.vector((frames.start / n_frames, frames.stop / n_frames))
+                    advance(len(frames) / n_frames / timeline.OVERLAP)
+                    return self._scores(vector) if vector.any() else None
+
+                length = max(round(window * working_rate), 1)
+                cells = timeline.cells(stretches, n_frames, length, lambda windows: list(pool.map(judge, windows)))
+                return timeline.segments(cells, self.task, lambda at: self.reader.second_of(info, at), threshold)
+
+    def save(self, folder: StrPath) -> None:
+        write_model(Path(folder).expanduser(), {each.name: getattr(self, each.name) for each in fields(self)})
 
     @classmethod
     def load(
         cls,
-        folder: str | PathLike[str],
+        folder: StrPath,
         *,
         device: str | torch.device = "cpu",
+        workers: int | None = None,
         transforms: Iterable[type[Transform]] = (),
         features: Features | None = None,
     ) -> "Recognizer":
-        """Open the `model` folder of a run. It holds data only, and nothing in it is executed.
+        """Open a model's folder, or the run's that holds it. It is data only, and nothing in it is executed.
 
         A model that uses `transforms` of your own needs their classes. `features` replace the first branch's.
         """
-        try:
-            settings = json.loads(Path(folder, SETTINGS_FILE).read_bytes())
-            if (version := settings["format_version"]) != FORMAT_VERSION:
-                raise ActrecError(f"{folder} has format version {version}, which needs a newer actrec.")
-            weights = load_file(Path(folder, WEIGHTS_FILE))
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
-            raise ActrecError(
-                f"{folder} is not a whole model ({error}). Expected the {SETTINGS_FILE} and {WEIGHTS_FILE} "
-                "that training writes to output_dir/model."
-            ) from error
-        if fingerprint(weights) != settings["weights_fingerprint"]:
-            raise ActrecError(
-                f"{Path(folder, WEIGHTS_FILE)} does not belong to {SETTINGS_FILE}. Copy both from one run."
-            )
-        if features:  # then the model's own views, which may name a transform of the user's, are not needed
-            for branch in settings["branches"]:
-                branch["features"] = branch["features"].get("extractor", branch["features"])
-        built = {name: rebuild(settings[name], (*_KINDS, *transforms)) for name in ("reader", "branches", "classifier")}
-        states = zip(built.pop("branches"), sections(weights, "branches"), strict=True)
-        branches = [_restored(Branch(**branch), state, device) for branch, state in states]
-        if features:
-            _check_replacement(folder, branches[0].features, features)
-            branches[0] = branches[0]._replace(features=features)
-        built["classifier"].restore(section(weights, "classifier"))
-        built["classifier"].to(device)
-        plain = {name: settings[name] for name in ("classes", "multi_label", "precision")}
-        return cls(branches=branches, trained_on=frozenset(settings["trained_on"]), **plain, **built)
+        if workers is not None and workers < 1:
+            raise ActrecError(f"workers is {workers}. Expected at least 1.")
+        folder = Path(folder).expanduser()
+        if not (folder / SETTINGS_FILE).exists() and (folder / "model").is_dir():
+            folder /= "model"
+        return cls(
+            **read_model(folder, choose_device(device), transforms, features), workers=workers or available_cores()
+        )

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
-from pydantic import ConfigDict, validate_call
+from pydantic import ConfigDict, ValidationError, validate_call
 
 from actrec.errors import ActrecError
 
@@ -13,6 +13,18 @@ STRICT = ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=
 checked = validate_call(config=STRICT)
 
 _USER = "user."
+
+
+def faults_of(error: ValidationError, prefix: str = "") -> list[str]:
+    """A line for each wrong setting."""
+    faults: dict[str, list[str]] = {}
+    for fault in error.errors():
+        depth = 2 if fault["loc"][:1] == ("tuning",) else 1  # elsewhere, what follows names a member of a union
+        key = (prefix + ".".join(map(str, fault["loc"][:depth]))).rstrip(".")
+        unknown = fault["type"] in {"unexpected_keyword_argument", "extra_forbidden"}
+        heading = f"{key}={fault['input']}" if fault["loc"] else key
+        faults.setdefault(heading, []).append("no such setting" if unknown else fault["msg"])
+    return [f"{heading}: {'; or '.join(messages)}" for heading, messages in faults.items()]
 
 
 def _name(kind: type) -> str:

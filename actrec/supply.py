@@ -6,6 +6,7 @@ from actrec.cache.descriptor_file import Precision
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.extraction import extract_missing
 from actrec.cache.store import Cache
+from actrec.cache.workers import Workers
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip
 from actrec.features.base import Features
@@ -13,16 +14,18 @@ from actrec.share import WHOLE, Share
 
 
 class Supply:
-    def __init__(self, corpus: Corpus, features: Features, *, cache: Cache, precision: Precision, workers: int) -> None:
+    def __init__(
+        self, corpus: Corpus, features: Features, *, cache: Cache, precision: Precision, workers: Workers
+    ) -> None:
         self.corpus, self.features, self.cache = corpus, features, cache
-        self._precision, self._workers = precision, workers
+        self.precision, self._workers = precision, workers
 
     def features_for(self, train: Sequence[Clip]) -> Features:
         return self.features
 
     def store(self, train: Sequence[Clip]) -> DescriptorStore:
         """The descriptors for a model trained on `train`."""
-        return DescriptorStore(self.cache, self.features_for(train), self.corpus.reader(train), self._precision)
+        return DescriptorStore(self.cache, self.features_for(train), self.corpus.reader(train), self.precision)
 
     def _needs(self, share: Share = WHOLE) -> list[tuple[DescriptorStore, list[Clip]]]:
         """Each different store among those of the data set's models, with the clips that are read from it."""
@@ -34,6 +37,7 @@ class Supply:
 
     def extract(self, share: Share = WHOLE, *, reserve: int = 0) -> None:
         """Fill the cache for every model that training on this data set will fit."""
+        self.corpus.check()
         ours = set(share.of(self.corpus.dataset.clips))
         for store, clips in self._needs(share):
             videos = self.corpus.readable_infos([clip for clip in clips if clip in ours])

@@ -49,10 +49,10 @@ class Task:
     def targets(self, labels: Iterable[Sequence[str]]) -> np.ndarray:
         return np.array([[name in names for name in self.classes] for names in labels], bool)
 
-    def predicted(self, scores: Sequence[float], threshold: float) -> tuple[str, ...]:
-        """The best class and, if there may be several, the others above the `threshold`, best first."""
+    def predicted(self, scores: Sequence[float]) -> tuple[str, ...]:
+        """The best class and, if there may be several, the others that are more likely than not."""
         (_, best), *rest = sorted(zip(scores, self.classes, strict=True), key=lambda pair: -pair[0])
-        return best, *(name for score, name in rest if self.multi_label and score > threshold)
+        return best, *(name for score, name in rest if self.multi_label and score > 0.5)
 
     def curves(self, targets: np.ndarray, scores: np.ndarray) -> dict[str, Curve]:
         """One for each class that has videos."""

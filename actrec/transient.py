@@ -122,7 +122,7 @@ class TransientSupply(Supply):
             frames = sum(store.reader.length(info, version.stride) for store, version in entries)
             held.append(sum(expected_rows(s, info, version) * s.form.dtype.itemsize for s, version in entries))
             jobs.append(Job(video, frames, partial(_encode_video, self.cache, video, wanted)))
-        self.cache.require_space(size + sum(sorted(held)[-self._workers :]), "The vectors")
+        self.cache.require_space(size + sum(sorted(held)[-self._workers.number :]), "The vectors")
         log.info(
             "Encoding %d of %d videos: about %s in %s", len(jobs), len(infos), readable_size(size), self.cache.root
         )

@@ -28,7 +28,9 @@ class TunedSupply(Supply):
         corpus, backbone = self.corpus, self._backbone
         if (clips := tuple(corpus.readable(train))) not in self._known:
             task = corpus.dataset.task
-            fitter = Fitter(clips=clips, task=task, workers=self._workers, seed=self._seed, device=backbone.device)
+            fitter = Fitter(
+                clips=clips, task=task, workers=self._workers.number, seed=self._seed, device=backbone.device
+            )
             tuner = Tuner(
                 backbone=backbone, fitter=fitter, corpus=corpus, reader=corpus.reader(train), cache=self.cache
             )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,8 +14,8 @@ from actrec.cache.descriptor_data import encode, vectors_key
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_tensors
 from actrec.cache.store import make_key
+from actrec.classifiers.base import enough_folds
 from actrec.classifiers.svm import DEFAULT_C, held_out_scores
-from actrec.datasets.folds import enough_folds
 from actrec.encoders.base import Encoder
 from actrec.encoders.rvlad import HFV
 from actrec.fitting import Fitter, Part
@@ -53,8 +52,7 @@ def settle_llc_weight(encoder: Encoder, store: DescriptorStore, fitter: Fitter) 
     def choose() -> dict[str, Tensor]:
         scores: dict[float, list[np.ndarray]] = {weight: [] for weight in LLC_WEIGHTS}
         for fold in tqdm(enough_folds(fitter.folds), desc="Choosing LLC's weight", unit="fold"):
-            rest = [fitter.clips[row] for row in np.setdiff1d(np.arange(len(fitter.clips)), fold)]
-            fitted = replace(fitter, clips=rest).encoder(equal, store)
+            fitted = fitter.without(fold).encoder(equal, store)
             assert isinstance(fitted, HFV)
             vectors = encode(fitted, store, fitter.clips, workers=fitter.workers)
             for weight, found in scores.items():

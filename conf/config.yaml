@@ -44,12 +44,13 @@ hydra:
     template: |-
       actrec: action recognition from little data.
 
-        python train.py experiment=hybrid_fv dataset=ucf101 dataset.root=DIR
-        python train.py dataset=folder dataset.root=DIR
-        python extract.py features=idt dataset=ucf101 workers=8
-        python train.py -m experiment=hybrid_fv_pca sweep=hybrid480 dataset=ucf101
+        actrec check FOLDER_OR_TABLE
+        actrec train FOLDER_OR_TABLE
+        actrec train experiment=hybrid_fv dataset=ucf101 dataset.root=DIR
+        actrec train -m experiment=hybrid_fv_pca sweep=hybrid480 dataset=ucf101
+        actrec extract features=idt dataset=ucf101 workers=8
 
-      `actrec --help` lists the other commands.
+      `actrec --help` lists the other commands. In a checkout, train.py and extract.py do the same.
 
       Choose with group=option:
 

@@ -13,7 +13,8 @@ from actrec import Recognizer
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import LinearSVM
 from actrec.cli.config import Builder
-from actrec.cli.main import CONFIG_DIR, quote_paths
+from actrec.cli.main import CONFIG_DIR
+from actrec.cli.overrides import for_hydra
 from actrec.experiment import Experiment, Pair
 from tests.runs import call, overrides, read_run, train
 from tests.stand_ins import TOY, Toy
@@ -25,7 +26,7 @@ FROZEN_TOY = [*TOY, "features.finetune=false"]
 
 def builder_for(choices):
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        return Builder(compose("config", quote_paths(choices)))
+        return Builder(compose("config", for_hydra("train", choices)))
 
 
 def assert_predicts_as_in_the_run(folder, rows, **options):

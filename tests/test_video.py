@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from actrec.errors import VideoError
-from actrec.video.decoders import VideoInfo, probe
+from actrec.video.decoders import probe
+from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
 from tests.videos import moving_patch, write_seq, write_video
 
@@ -117,7 +118,7 @@ def test_real_files_give_the_frames_that_ffmpeg_decodes(real_data, decoder):
 def test_seq_files_give_their_frames_in_colour_even_if_cut_short(tmp_path, stamp):
     frames = [np.full((48, 64, 3), (200, 20 * index, 30), np.uint8) for index in range(9)]
     path = write_seq(tmp_path / "clip.SEQ", frames, stamp=stamp)
-    assert probe(path) == ((48, 64), 1, 30, 9)
+    assert probe(path) == VideoInfo((48, 64), 1, 30, 9)
     np.testing.assert_allclose(list(VideoReader().frames(path)), np.array(frames, int), atol=3)
     path.write_bytes(path.read_bytes()[:-100])
     assert [frame.shape for frame in VideoReader(short_side=24).frames(path)] == [(24, 32, 3)] * 8

@@ -1,6 +1,7 @@
 """One video's descriptors on disk: a header, then fixed-size rows. docs/formats.md gives the layout."""
 
 import struct
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -76,3 +77,8 @@ def read_extent(path: Path, form: RowFormat) -> Extent | None:
 def read_rows(path: Path, form: RowFormat, extent: Extent, rows: slice | np.ndarray) -> Descriptors:
     """Some of the rows. The map lasts only for the call, so a long video's pages do not stay resident."""
     return form.unpack(np.memmap(path, form.dtype, "r", _HEADER.size, extent.rows)[rows], extent.frames)
+
+
+def row_at(path: Path, form: RowFormat, extent: Extent, time: float) -> int:
+    """The first row whose t, in frames, is not before `time`. Extractors give rows in the order of t."""
+    return bisect_left(np.memmap(path, form.dtype, "r", _HEADER.size, extent.rows)["positions"][:, 2], time)

@@ -1,24 +1,28 @@
 """Videos' descriptors in the cache: an entry for each version, with mirrored views derived on reading."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice, tee
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from actrec.cache.descriptor_file import Extent, Precision, RowFormat, read_extent, read_rows, seal, write_rows
+from actrec.cache.descriptor_file import Extent, Precision, RowFormat, read_extent, read_rows, row_at, seal, write_rows
 from actrec.cache.store import Cache, make_key
 from actrec.descriptors import Descriptors
 from actrec.errors import ActrecError, VideoError
-from actrec.features.base import Features, Version, View
+from actrec.features.base import BatchExtractor, Features, Version, View
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 
 CHUNK_ROWS = 2048
 SAMPLING_SPAN_ROWS = 2**17
+
+OnFrame = Callable[[], object]
 
 
 def _thinned(chunks: Iterator[Descriptors], step: int) -> Iterator[Descriptors]:
@@ -40,19 +44,14 @@ class Entry:
     """Counts a video's frames as an extractor takes them, and the rows that come back."""
 
     def __init__(
-        self,
-        video: VideoFile,
-        frames: Iterator[np.ndarray],
-        on_frame: Callable[[], object],
-        path: Path,
-        form: RowFormat,
+        self, video: VideoFile, frames: Iterator[np.ndarray], on_frame: OnFrame, path: Path, form: RowFormat
     ) -> None:
         self.video, self._frames, self._on_frame, self._path, self._form = video, frames, on_frame, path, form
-        self._n_frames, self._n_rows = 0, write_rows(path, form, [])
+        self.n_frames, self._n_rows = 0, write_rows(path, form, [])
 
     def frames(self) -> Iterator[np.ndarray]:
         for frame in self._frames:
-            self._n_frames += 1
+            self.n_frames += 1
             self._on_frame()
             yield frame
 
@@ -60,7 +59,7 @@ class Entry:
         self._n_rows += write_rows(self._path, self._form, chunks)
 
     def seal(self) -> None:
-        seal(self._path, Extent(self._n_rows, max(self._n_frames, 1)))
+        seal(self._path, Extent(self._n_rows, max(self.n_frames, 1)))
 
 
 @dataclass(frozen=True)
@@ -98,24 +97,38 @@ class DescriptorStore:
         return [each for each in self.features.versions if read_extent(self.path(video, each), self.form) is None]
 
     @contextmanager
-    def writing(self, video: VideoFile, version: Version, on_frame: Callable[[], object]) -> Iterator[Entry]:
-        """A new entry, which is stored if the block succeeds."""
+    def writing(
+        self, video: VideoFile, version: Version, on_frame: OnFrame, decoded: Iterator[np.ndarray] | None = None
+    ) -> Iterator[Entry]:
+        """A new entry, which is stored if the block succeeds. `decoded` are the frames at its stride, if at hand."""
         with self.cache.writing(self.path(video, version)) as partial:
-            decoded = self.reader.frames(video, version.stride)
+            decoded = decoded or self.reader.frames(video, version.stride)
             frames = version.transform.apply(decoded) if version.transform else decoded
             yield (entry := Entry(video, frames, on_frame, partial, self.form))
             if replace(video).digest != video.digest:
                 raise VideoError("the file changed during the run")
             entry.seal()
 
-    def extract(self, video: VideoFile, version: Version, on_frame: Callable[[], None] = lambda: None) -> None:
-        with self.writing(video, version, on_frame) as entry:
-            chunks = self.features.base.describe(video, entry.frames())
-            entry.write(chunks if self.thinning == 1 else _thinned(chunks, self.thinning))
+    def extract(self, video: VideoFile, versions: Sequence[Version], on_frame: OnFrame = lambda: None) -> None:
+        """The file is decoded once. The version that is furthest behind goes next, so few frames are held."""
+        step = math.gcd(*(version.stride for version in versions))
+        with ExitStack() as entries:
+            running = []
+            for version, frames in zip(versions, tee(self.reader.frames(video, step), len(versions)), strict=True):
+                own = islice(frames, 0, None, version.stride // step)
+                entry = entries.enter_context(self.writing(video, version, on_frame, own))
+                chunks = self.features.base.describe(video, entry.frames())
+                running.append((entry, version.stride, _thinned(chunks, self.thinning)))
+            while running:
+                entry, _, chunks = behind = min(running, key=lambda each: each[0].n_frames * each[1])
+                if (chunk := next(chunks, None)) is None:
+                    running.remove(behind)
+                elif len(chunk.values):
+                    entry.write([chunk])
 
-    def complete(self, video: VideoFile, on_frame: Callable[[], None] = lambda: None) -> None:
-        for version in self.missing(video):
-            self.extract(video, version, on_frame)
+    def complete(self, video: VideoFile, on_frame: OnFrame = lambda: None) -> None:
+        if versions := self.missing(video):
+            self.extract(video, versions, on_frame)
 
     def _entries(self, video: VideoFile) -> Iterator[tuple[View, Path, Extent]]:
         for view in self.features.views:
@@ -138,6 +151,19 @@ class DescriptorStore:
         for view, path, extent in self._entries(video):
             for start in range(0, extent.rows, CHUNK_ROWS):
                 yield self._read(view, path, extent, slice(start, start + CHUNK_ROWS))
+
+    def chunks_within(self, video: VideoFile, start: float, end: float) -> Iterator[Descriptors]:
+        """Those that this part, given in fractions of the video, would give if it were cut out."""
+        base = self.features.base
+        for view, path, extent in self._entries(video):
+            times = base.times_within(start * extent.frames, end * extent.frames)
+            first, stop = (row_at(path, self.form, extent, time) for time in times)
+            if first == stop and isinstance(base, BatchExtractor):  # no window is centred this near to an end
+                stop = (first := min(first, extent.rows - 1)) + 1
+            for row in range(first, stop, CHUNK_ROWS):
+                values, positions = self._read(view, path, extent, slice(row, min(row + CHUNK_ROWS, stop)))
+                positions[:, 2] = (positions[:, 2] - start) / (end - start)
+                yield Descriptors(values, positions)
 
     def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Sample:
         """Up to `size` rows, drawn evenly and without replacement from all the videos' views."""

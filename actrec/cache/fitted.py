@@ -1,6 +1,5 @@
 """Tensors in the cache: fitted stages, and videos' vectors."""
 
-import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from copy import deepcopy
@@ -15,8 +14,6 @@ from torch import Tensor
 from actrec.cache.store import Cache, make_key
 from actrec.errors import ActrecError
 from actrec.stage import Stage
-
-log = logging.getLogger(__name__)
 
 StageT = TypeVar("StageT", bound=Stage)
 
@@ -66,8 +63,6 @@ def cached_fit(
     A fresh fit is restored from its tensors too, so that a run behaves alike whether or not it found the entry.
     """
     path = cache.path("fitted", make_key(*unfitted.key, inputs))
-    if path.exists():
-        log.info("The fitted %s is cached.", type(unfitted).__name__)
 
     def compute() -> dict[str, Tensor]:
         stage = deepcopy(unfitted)

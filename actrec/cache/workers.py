@@ -19,6 +19,13 @@ _STOP = -1
 _worker = threading.local()
 
 
+class Workers(NamedTuple):
+    """Processes scale further than threads, but they import the main script again, which a user's may not bear."""
+
+    number: int
+    processes: bool = False
+
+
 class Job(NamedTuple):
     """`work` must be picklable. It is given a function to call for each of about `frames` frames."""
 
@@ -61,9 +68,9 @@ def _run(job: Job, index: int) -> str | None:
     return None
 
 
-def _pool(workers: int, progress: Any) -> Executor:
-    if workers == 1:
-        return ThreadPoolExecutor(1, initializer=_start_thread, initargs=(progress,))
+def _pool(workers: int, processes: bool, progress: Any) -> Executor:
+    if workers == 1 or not processes:
+        return ThreadPoolExecutor(workers, initializer=_start_thread, initargs=(progress,))
     # Spawned, because a fork would inherit the state of torch's threads, CUDA and decord.
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process, (progress,))
 
@@ -72,14 +79,14 @@ def frame_bar(jobs: list[Job], title: str) -> tqdm:
     return tqdm(total=sum(job.frames for job in jobs), desc=title, unit="frame", smoothing=0.02, mininterval=0.5)
 
 
-def execute(jobs: list[Job], *, workers: int, title: str) -> dict[str, str]:
+def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
     """Do the jobs, and return the cause for each video that could not be read, by its digest."""
     jobs = sorted(jobs, key=lambda job: -job.frames)  # so that no worker is left with a long video at the end
     # The frames done in each job, then a flag to stop. It needs no lock, which a dying worker could take with it.
     progress = multiprocessing.RawArray("q", len(jobs) + 1)
     done = np.ctypeslib.as_array(progress)
     bar = frame_bar(jobs, title)
-    pool, causes = _pool(min(workers, len(jobs)), progress), {}
+    pool, causes = _pool(min(workers.number, len(jobs)), workers.processes, progress), {}
     try:
         futures = [pool.submit(_run, job, index) for index, job in enumerate(jobs)]
         for index, (job, future) in enumerate(zip(jobs, futures, strict=True)):

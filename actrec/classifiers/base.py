@@ -10,17 +10,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from actrec.classifiers.calibration import Calibration
 from actrec.stage import Stage, State
 from actrec.task import Task
 
 BLOCK_ROWS = 256
+ENOUGH_HELD_OUT = 1000
+
+
+def enough_folds(folds: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    """The first folds, up to a thousand videos: further ones cost as much, and seldom change a choice."""
+    return folds[: 1 + int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT))]
 
 
 class TrainingSet(NamedTuple):
     """`vectors` (n, d) and bool `targets` (n, c), on the CPU.
 
     Each of the `folds`, if there are any, indexes rows on which a classifier may make its choices before it refits on
-    all. `inherited` holds the tensors of another classifier to start from.
+    all. `inherited` holds the tensors of another classifier to start from. `unseen` holds the same videos' vectors from
+    encoders that were fitted without the first fold, if that makes a difference.
     """
 
     vectors: Tensor
@@ -28,6 +36,11 @@ class TrainingSet(NamedTuple):
     task: Task
     folds: Sequence[np.ndarray] = ()
     inherited: State = MappingProxyType({})
+    unseen: Tensor | None = None
+
+    def vectors_without(self, fold: int) -> Tensor:
+        """Every video's vector, for use while this fold is held out."""
+        return self.vectors if fold or self.unseen is None else self.unseen
 
     def rest(self, fold: int) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.targets)), self.folds[fold])
@@ -38,30 +51,26 @@ class TrainingSet(NamedTuple):
         targets, others = self.targets[rest], [rows for index, rows in enumerate(self.folds) if index != fold]
         folds = [np.searchsorted(rest, rows) for rows in others]
         usable = [rows for rows in folds if (targets.sum(0) > targets[rows].sum(0)).all()]
-        return self._replace(vectors=self.vectors[rest], targets=targets, folds=usable)
+        return self._replace(vectors=self.vectors_without(fold)[rest], targets=targets, folds=usable, unseen=None)
 
 
 class Tested(NamedTuple):
     """A fitted classifier's `scores` (n, c) for some videos, with all else that a result shows of it."""
 
     scores: Tensor
-    threshold: float
     curves: dict[str, list[float]]
     notes: list[str]
 
 
 class Classifier(Stage):
-    @property
-    @abstractmethod
-    def threshold(self) -> float:
-        """In a multi-label task, a score above this says that the class is present."""
+    calibration: Calibration
 
     @abstractmethod
     def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None: ...
 
     @abstractmethod
     def forward(self, vectors: Tensor) -> Tensor:
-        """Scores (n, c) for `vectors` (n, d). The highest is the prediction."""
+        """Logits (n, c), or margins, for `vectors` (n, d). The highest is the prediction."""
 
     @abstractmethod
     def memory_needed(self, n_videos: int, n_features: int) -> int:
@@ -69,19 +78,19 @@ class Classifier(Stage):
 
     @torch.no_grad()
     def scores(self, vectors: Tensor) -> Tensor:
-        """`forward` for any number of vectors on any device. The scores are on the CPU."""
+        """Calibrated probabilities (n, c), on the CPU, for any number of vectors on any device."""
         device = next(self.buffers()).device
-        return torch.cat([self(block.to(device)).cpu() for block in vectors.split(BLOCK_ROWS)])
+        return torch.cat([self.calibration(self(block.to(device))).cpu() for block in vectors.split(BLOCK_ROWS)])
 
     def test(self, vectors: Tensor) -> Tested:
-        return Tested(self.scores(vectors), self.threshold, self.curves(), self.notes())
+        return Tested(self.scores(vectors), self.curves(), self.notes())
 
     def validate(self, data: TrainingSet, n_folds: int, *, seed: int, device: torch.device) -> float:
         """The score over the first folds, each held out from a copy of this unfitted classifier."""
         scores = []
         for fold, rows in enumerate(data.folds[:n_folds]):
             (trial := deepcopy(self)).fit(data.without(fold), seed=seed, device=device)
-            scores.append(trial.scores(data.vectors[rows]))
+            scores.append(trial.scores(data.vectors_without(fold)[rows]))
         return data.task.score(data.targets[np.concatenate(data.folds[:n_folds])].numpy(), torch.cat(scores).numpy())
 
     def curves(self) -> dict[str, list[float]]:

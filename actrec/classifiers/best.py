@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
 from actrec.settings import checked
 from actrec.stage import State, section
 
@@ -15,7 +15,7 @@ from actrec.stage import State, section
 class BestClassifier(Classifier):
     """The winner is refitted on all the videos. The first of the `candidates` wins a tie."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     validated: Tensor
     winner: Classifier
 
@@ -28,10 +28,6 @@ class BestClassifier(Classifier):
     def key(self) -> tuple[object, ...]:
         return self.version, [candidate.key for candidate in self.candidates.values()]
 
-    @property
-    def threshold(self) -> float:
-        return self.winner.threshold
-
     def _choose(self, scores: Tensor) -> None:
         self.register_buffer("validated", scores)
         self.winner = deepcopy(self.candidates[self._name])
@@ -41,8 +37,6 @@ class BestClassifier(Classifier):
         return list(self.candidates)[int(self.validated.argmax()) if len(self.validated) else 0]
 
     def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
-        from actrec.datasets.folds import enough_folds  # noqa: PLC0415 (prediction does without scikit-learn)
-
         tried, n_folds = self.candidates.values() if data.folds else [], len(enough_folds(data.folds))
         self._choose(torch.tensor([each.validate(data, n_folds, seed=seed, device=device) for each in tried]))
         self.winner.fit(data, seed=seed, device=device)
@@ -54,6 +48,9 @@ class BestClassifier(Classifier):
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.winner(vectors)
+
+    def scores(self, vectors: Tensor) -> Tensor:
+        return self.winner.scores(vectors)
 
     def memory_needed(self, n_videos: int, n_features: int) -> int:
         fitting = max(candidate.memory_needed(n_videos, n_features) for candidate in self.candidates.values())

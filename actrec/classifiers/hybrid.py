@@ -11,7 +11,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from actrec.classifiers.base import Classifier, TrainingSet
-from actrec.classifiers.network import Network, initial_state, probabilities
+from actrec.classifiers.calibration import Calibration
+from actrec.classifiers.network import Network, averaged, initial_state
 from actrec.encoders.pca import PCA, fit_whitening
 from actrec.epochs import Curves, Member, best_epoch, epoch_note
 from actrec.errors import ActrecError
@@ -47,7 +48,7 @@ def reduced(pca: PCA | None, vectors: Tensor) -> Tensor:
 
 
 class HybridClassifier(Classifier):
-    """Its scores are probabilities: a softmax or, in a multi-label task, a sigmoid for each class.
+    """It ends in a softmax or, in a multi-label task, in a sigmoid for each class.
 
     `depth` counts the reduction. With `reduction="pca"` that is a fixed whitening and L2, which keeps the share
     `variance`, in at most `max_dimensions`. With `"supervised"` it is a hidden layer like the others.
@@ -56,8 +57,7 @@ class HybridClassifier(Classifier):
     `seed` replaces the run's for the networks alone, so that a sweep over it shares its vectors.
     """
 
-    version: ClassVar[int] = 4
-    multi_label: Tensor
+    version: ClassVar[int] = 5
     network: Network
 
     @checked
@@ -84,10 +84,6 @@ class HybridClassifier(Classifier):
         self.variance, self.max_dimensions = variance, max_dimensions
         self.pca: PCA | None = None
         self.history = nn.Module()
-
-    @property
-    def threshold(self) -> float:
-        return 0.5
 
     @property
     def _widths(self) -> list[int]:
@@ -130,13 +126,14 @@ class HybridClassifier(Classifier):
     def reduce(self, data: TrainingSet, device: torch.device) -> tuple[PCA | None, Inputs]:
         """The reduction that is fitted on all the videos, and the networks' inputs."""
         if self.reduction == "supervised":
-            return None, Inputs(*[data.vectors.to(device)] * 2)
+            final = data.vectors.to(device)
+            return None, Inputs(final if data.unseen is None else data.unseen.to(device), final)
         if inherited := section(data.inherited, "pca"):
             return (pca := PCA(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
         fit = partial(fit_whitening, variance=self.variance, max_components=self.max_dimensions, device=device)
         choosing = torch.empty(0)
         if data.folds:
-            choosing = reduced(fit(data.vectors[data.rest(0)]), data.vectors)
+            choosing = reduced(fit(data.vectors_without(0)[data.rest(0)]), data.vectors_without(0))
         return (pca := fit(data.vectors)), Inputs(choosing, reduced(pca, data.vectors))
 
     def _mixed(self, device: torch.device) -> bool:
@@ -199,7 +196,11 @@ class HybridClassifier(Classifier):
             curves = {**found.get(scout, {}), "refit_loss": final[bag[0]][1]["train_loss"]}
             history = {name: torch.tensor(values) for name, values in curves.items()}
             network = Network.stacked([final[member][0] for member in bag])
-            classifier._keep(network, history, torch.tensor(data.task.multi_label))
+            fitted = [curves[name][bag[0].epochs - 1] for name in ("val_scale", "val_shift") if found]
+            n_videos = len(data.folds[0]) if found else 0
+            classifier._keep(
+                network, history, Calibration(*fitted, n_videos=n_videos, multi_label=data.task.multi_label)
+            )
             classifier.to(inputs.final.device)
 
     def fault(self) -> ActrecError | None:
@@ -213,19 +214,20 @@ class HybridClassifier(Classifier):
         if fault := self.fault():
             raise fault
 
-    def _keep(self, network: Network, history: State, multi_label: Tensor) -> None:
+    def _keep(self, network: Network, history: State, calibration: Calibration) -> None:
         self.network, self.history = network.requires_grad_(False), nn.Module()
         for name, values in history.items():
             self.history.register_buffer(name, values)
-        self.register_buffer("multi_label", multi_label)
+        self.calibration = calibration
 
     def forward(self, vectors: Tensor) -> Tensor:
         logits = self.network(reduced(self.pca, vectors)[:, None])
-        return probabilities(logits, multi_label=bool(self.multi_label)).mean(1)
+        return averaged(logits, multi_label=bool(self.calibration.multi_label))
 
     def restore(self, state: State) -> None:
         self.pca = PCA(**section(state, "pca")) if self.reduction == "pca" else None
-        self._keep(Network(section(state, "network")), section(state, "history"), state["multi_label"])
+        calibration = Calibration(**section(state, "calibration"))
+        self._keep(Network(section(state, "network")), section(state, "history"), calibration)
 
     def memory_needed(self, n_videos: int, n_features: int) -> int:
         n_inputs = self.most_inputs(n_videos, n_features)
@@ -236,4 +238,4 @@ class HybridClassifier(Classifier):
         return {name: values.tolist() for name, values in self.history.named_buffers()}
 
     def notes(self) -> list[str]:
-        return [epoch_note(self.curves())]
+        return [epoch_note(self.curves()), *self.calibration.notes()]

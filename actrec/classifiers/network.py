@@ -90,6 +90,13 @@ def probabilities(logits: Tensor, *, multi_label: bool) -> Tensor:
     return logits.sigmoid() if multi_label else logits.softmax(-1)
 
 
+def averaged(logits: Tensor, *, multi_label: bool) -> Tensor:
+    """The logits (n, c) that give the mean of several networks' probabilities, from their `logits` (n, m, c)."""
+    if multi_label:
+        return nn.functional.logsigmoid(logits).logsumexp(1) - nn.functional.logsigmoid(-logits).logsumexp(1)
+    return logits.log_softmax(-1).logsumexp(1)
+
+
 def cross_entropy(logits: Tensor, targets: Tensor, *, multi_label: bool) -> Tensor:
     """The paper's equations 1 and 2, averaged over the videos: (...) from `logits` (n, ..., c) and bool `targets`."""
     if multi_label:

@@ -4,7 +4,7 @@ Letters: n training videos, d dimensions, c classes.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import Annotated, ClassVar
 
@@ -14,10 +14,11 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 from tqdm import tqdm
 
-from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
+from actrec.classifiers.calibration import Calibration, fit_calibration
 from actrec.linalg import combine, gram, inner
 from actrec.settings import checked
-from actrec.stage import State
+from actrec.stage import State, section
 
 DEFAULT_C = 100.0
 
@@ -53,54 +54,71 @@ def _listed(choices: float | Sequence[float]) -> Sequence[float]:
 
 
 class _SVM(Classifier):
-    """Scores are signed margins, not probabilities.
+    """`forward` gives signed margins.
 
     A setting may list several values. The best in cross-validation is then taken, and the first wins a tie.
     """
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     bias: Tensor
     chosen: Tensor
-    validated: Tensor
-
-    @property
-    def threshold(self) -> float:
-        return 0
 
     @property
     @abstractmethod
     def _grid(self) -> dict[str, Sequence[float]]:
         """The values to try: for C, then for the kernel's settings."""
 
-    def _solve(self, data: TrainingSet, kernel: Callable[..., Tensor], device: torch.device) -> tuple[Tensor, State]:
-        """The coefficients (c, n), and the state that all kernels share. `kernel` takes its settings."""
-        targets, candidates = data.targets.numpy(), list(product(*self._grid.values()))
+    @abstractmethod
+    def _kernel(self, products: Tensor, settings: Sequence[float]) -> Tensor: ...
+
+    @abstractmethod
+    def _kept(self, coefficients: Tensor, vectors: Tensor) -> State:
+        """What `forward` needs of the coefficients (c, n) and the training vectors."""
+
+    def _held_out(
+        self, products: Tensor, data: TrainingSet, folds: Sequence[np.ndarray], candidate: Sequence[float]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The targets and margins of the videos in the `folds`."""
+        targets, held, (c, *settings) = data.targets.numpy(), np.concatenate(folds), candidate
+        [scores] = held_out_scores(self._kernel(products, settings).cpu().numpy()[None], targets, folds, c)
+        return targets[held], scores[held]
+
+    def _calibration(self, products: Tensor, data: TrainingSet, best: Sequence[float]) -> Calibration:
+        several, folds = data.task.multi_label, enough_folds(data.folds)
+        if not folds:
+            return Calibration(multi_label=several)
+        if data.unseen is not None:
+            products, folds = gram(data.unseen, products.device), folds[:1]
+        targets, margins = map(torch.as_tensor, self._held_out(products, data, folds, best))
+        fitted = fit_calibration(margins[:, None], targets, multi_label=several)
+        return Calibration(*fitted, n_videos=len(targets), multi_label=several)
+
+    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
+        products, candidates = gram(data.vectors, device), list(product(*self._grid.values()))
         best = candidates[0]
         if len(candidates) > 1 and data.folds:
-            held = np.concatenate(data.folds)
-
-            def merit(candidate: tuple[float, ...]) -> float:
-                c, *settings = candidate
-                [scores] = held_out_scores(kernel(*settings).cpu().numpy()[None], targets, data.folds, c)
-                return data.task.score(targets[held], scores[held])
-
-            best = max(tqdm(candidates, desc="Tuning the SVM", unit="setting"), key=merit)
-        solution = solve_dual(kernel(*best[1:]).cpu().numpy(), targets, best[0])
+            tried = tqdm(candidates, desc="Tuning the SVM", unit="setting")
+            best = max(tried, key=lambda each: data.task.score(*self._held_out(products, data, data.folds, each)))
+        solution = solve_dual(self._kernel(products, best[1:]).cpu().numpy(), data.targets.numpy(), best[0])
         coefficients, bias = (torch.as_tensor(array, device=device) for array in solution)
-        validated = torch.tensor(bool(data.folds))
-        return coefficients, {"bias": bias.float(), "chosen": bias.new_tensor(best), "validated": validated}
+        self._keep({"bias": bias.float(), "chosen": bias.new_tensor(best), **self._kept(coefficients, data.vectors)})
+        self.calibration = self._calibration(products, data, best).to(device)
 
-    def restore(self, state: State) -> None:
+    def _keep(self, state: State) -> None:
         for name, tensor in state.items():
             self.register_buffer(name, tensor)
+
+    def restore(self, state: State) -> None:
+        self._keep({name: tensor for name, tensor in state.items() if "." not in name})
+        self.calibration = Calibration(**section(state, "calibration"))
 
     def notes(self) -> list[str]:
         settings = zip(self._grid.items(), self.chosen.tolist(), strict=True)
         tuned = [f"{name} = {value:g}" for (name, values), value in settings if len(values) > 1]
         if not tuned:
-            return []
-        how = "Tuning on the training videos gave" if self.validated else "Too few videos to tune on, so"
-        return [f"{how} {' and '.join(tuned)}."]
+            return self.calibration.notes()
+        how = "Tuning on the training videos gave" if self.calibration.n_videos else "Too few videos to tune on, so"
+        return [f"{how} {' and '.join(tuned)}.", *self.calibration.notes()]
 
 
 class LinearSVM(_SVM):
@@ -115,10 +133,11 @@ class LinearSVM(_SVM):
     def _grid(self) -> dict[str, Sequence[float]]:
         return {"C": _listed(self.C)}
 
-    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
-        products = gram(data.vectors, device)
-        coefficients, state = self._solve(data, lambda: products, device)
-        self.restore({"weight": combine(coefficients, data.vectors), **state})
+    def _kernel(self, products: Tensor, settings: Sequence[float]) -> Tensor:
+        return products
+
+    def _kept(self, coefficients: Tensor, vectors: Tensor) -> State:
+        return {"weight": combine(coefficients, vectors)}
 
     def forward(self, vectors: Tensor) -> Tensor:
         return torch.nn.functional.linear(vectors, self.weight, self.bias)
@@ -154,11 +173,11 @@ class GaussianSVM(_SVM):
     def _grid(self) -> dict[str, Sequence[float]]:
         return {"C": _listed(self.C), "gamma": _listed(self.gamma)}
 
-    def fit(self, data: TrainingSet, *, seed: int, device: torch.device) -> None:
-        products = gram(data.vectors, device)
-        squares = products.diagonal()
-        coefficients, state = self._solve(data, lambda gamma: _gaussian(products, squares, squares, gamma), device)
-        self.restore({"vectors": data.vectors.to(device), "coefficients": coefficients, **state})
+    def _kernel(self, products: Tensor, settings: Sequence[float]) -> Tensor:
+        return _gaussian(products, products.diagonal(), products.diagonal(), settings[0])
+
+    def _kept(self, coefficients: Tensor, vectors: Tensor) -> State:
+        return {"vectors": vectors.to(coefficients.device), "coefficients": coefficients}
 
     def forward(self, vectors: Tensor) -> Tensor:
         new, known = (torch.linalg.vector_norm(rows, dim=1).double() ** 2 for rows in (vectors, self.vectors))

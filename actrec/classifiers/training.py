@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from actrec.cache.vector_data import VectorDataModule
+from actrec.classifiers.calibration import fit_calibration
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.network import Block, Network
 from actrec.epochs import Member
@@ -74,6 +75,12 @@ class HybridModule(Learner):
             noise = self._draw(torch.rand, len(inputs), layer.weight.shape[1])[:, :count]
             masks.append((noise >= rate).to(self._dtype).mul_((1 / (1 - rate)).to(self._dtype)))
         return self.network(inputs[:, :count], count, masks=masks, measure=True)[:, :, None]
+
+    def assess(self, logits: Tensor, targets: Tensor) -> None:
+        super().assess(logits, targets)
+        scales, shifts = fit_calibration(logits[:, :, 0], targets.flatten(1), multi_label=self.task.multi_label)
+        self._record("val_scale", scales.tolist())
+        self._record("val_shift", shifts.tolist())
 
     @torch.no_grad()
     def _settle_batch_norm(self) -> None:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from actrec.evaluation.comparison import as_markdown, find_runs, table
-from actrec.evaluation.outputs import as_csv
+from actrec.spreadsheet import as_csv
 
 
 def run(arguments: list[str]) -> None:

@@ -1,6 +1,5 @@
 """From a composed Hydra config to checked objects."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
@@ -15,12 +14,16 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from actrec.cache.descriptor_file import Precision
 from actrec.cache.store import Cache
+from actrec.cache.workers import Workers
 from actrec.corpus import Corpus
 from actrec.datasets.base import Source
 from actrec.datasets.variations import with_boxes, with_few_training_videos
 from actrec.errors import ActrecError, first_few
 from actrec.evaluation.results import MAIN
 from actrec.features.base import BatchExtractor, Features
+from actrec.hardware import DeviceName, available_cores, choose_device
+from actrec.settings import faults_of
+from actrec.supplies import supply_for
 from actrec.supply import Supply
 from actrec.video.reader import Decoder, VideoReader
 
@@ -31,10 +34,6 @@ GROUPS = ("dataset", "features", "encoder", "classifier", "trainer", "logger", "
 TRAINER_KEYS = ("max_epochs", "precision")
 
 T = TypeVar("T")
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
@@ -58,22 +57,11 @@ class RunSettings(BaseModel, extra="forbid"):
     workers: PositiveInt | None
     shards: PositiveInt | None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    device: DeviceName
 
     @property
     def n_workers(self) -> int:
         return self.workers or available_cores()
-
-
-def _faults(prefix: str, error: ValidationError) -> list[str]:
-    faults: dict[str, list[str]] = {}
-    for fault in error.errors():
-        depth = 2 if fault["loc"][:1] == ("tuning",) else 1  # elsewhere, what follows names a member of a union
-        key = (prefix + ".".join(map(str, fault["loc"][:depth]))).rstrip(".")
-        unknown = fault["type"] in {"unexpected_keyword_argument", "extra_forbidden"}
-        heading = f"{key}={fault['input']}" if fault["loc"] else key
-        faults.setdefault(heading, []).append("no such setting" if unknown else fault["msg"])
-    return [f"{heading}: {'; or '.join(messages)}" for heading, messages in faults.items()]
 
 
 class Builder:
@@ -103,12 +91,12 @@ class Builder:
         try:
             yield
         except ValidationError as error:
-            self._faults += _faults(prefix, error)
+            self._faults += faults_of(error, prefix)
         except InstantiationException as error:
             cause = error.__cause__
             if isinstance(cause, ActrecError | OSError):
                 raise cause from None
-            self._faults += _faults(prefix, cause) if isinstance(cause, ValidationError) else [str(error)]
+            self._faults += faults_of(cause, prefix) if isinstance(cause, ValidationError) else [str(error)]
 
     def build(self, group: str) -> Any:
         with self._collecting(f"{group}."):
@@ -130,14 +118,7 @@ class Builder:
 
     @property
     def device(self) -> "torch.device":
-        import torch  # noqa: PLC0415 (extracting trajectories does without)
-
-        count = torch.cuda.device_count()
-        if self.run.device == "auto":
-            return torch.device("cuda", self._gpu % count) if torch.cuda.is_available() else torch.device("cpu")
-        if (device := torch.device(self.run.device)).type == "cuda" and (device.index or 0) >= count:
-            raise ActrecError(f"device is {device}, but torch sees {count} CUDA devices. Use device=cpu or auto.")
-        return device
+        return choose_device(self.run.device, gpu=self._gpu)
 
     def loaded(self, features: Mapping[str, Features]) -> dict[str, Features]:
         """With backbones' weights read and checked."""
@@ -162,16 +143,13 @@ class Builder:
         return Corpus(dataset, features.base, self._reader)
 
     def supply(self, corpus: Corpus, features: Features) -> Supply:
-        """A backbone's descriptors are always cached: they are smaller than a Fisher vector."""
         run = self.run
-        shared: dict[str, Any] = {"cache": Cache(run.cache_dir.expanduser()), "precision": run.cache_precision}
-        shared["workers"] = run.n_workers
-        if getattr(features, "finetune", False):
-            from actrec.tuned_supply import TunedSupply  # noqa: PLC0415 (these two import torch)
-
-            return TunedSupply(corpus, cast(Any, features), seed=run.seed, **shared)
-        if not (run.cache_descriptors or isinstance(features, BatchExtractor)):
-            from actrec.transient import TransientSupply  # noqa: PLC0415
-
-            return TransientSupply(corpus, features, **shared)
-        return Supply(corpus, features, **shared)
+        return supply_for(
+            corpus,
+            features,
+            cache=Cache(run.cache_dir.expanduser()),
+            precision=run.cache_precision,
+            workers=Workers(run.n_workers, processes=True),
+            seed=run.seed,
+            keep=run.cache_descriptors,
+        )

@@ -1,7 +1,6 @@
 """The `export` command, which takes the 2013 C++ tool's options and prints its rows."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 from actrec.errors import ActrecError, VideoError
 from actrec.features.idt.export import export
 from actrec.features.idt.extractor import IDT, WITHOUT_SHORTCUTS
+from actrec.settings import faults_of
 from actrec.video.file import VideoFile
 
 SETTINGS = {
@@ -43,13 +43,10 @@ def run(arguments: list[str]) -> None:
     try:
         idt = IDT(**settings, **({} if options.tuned else WITHOUT_SHORTCUTS))
     except ValidationError as error:
-        faults = [": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors()]
-        raise ActrecError("; ".join(faults)) from error
+        raise ActrecError("; ".join(faults_of(error))) from error
     video = VideoFile(options.video, span=range(options.first, options.last + 1), boxes=options.boxes)
     try:
         sys.stdout.buffer.writelines(export(idt, video))
         sys.stdout.flush()
     except VideoError as error:
         raise VideoError(f"{options.video}: {error}") from error
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,48 +2,40 @@
 
 import argparse
 import logging
-import re
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-
-import hydra
-from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import DictConfig
+from typing import Any
 
 from actrec.errors import ActrecError
 
-CONFIGURED = {"train": "train and score a recogniser", "extract": "fill the descriptor cache"}
-PLAIN = {
+COMMANDS = {
+    "check": "describe a data set, find its faults, and estimate time and disk",
+    "train": "train and score a recogniser",
+    "predict": "label videos with a saved model",
+    "evaluate": "score a saved model on new labelled videos",
+    "draw": "draw a video's trajectories over it",
+    "extract": "fill the descriptor cache",
     "compare": "gather runs into one table",
     "export": "write trajectories as the 2013 C++ tool does",
     "dashboard": "save a W&B workspace",
 }
-_PATH_KEYS = ("dataset.root", "output_dir", "cache_dir", "boxes_dir", "transfer.model", "features.weights")
+CONFIGURED = ("check", "train", "extract")
 
 # A wheel holds conf/ inside the package; a checkout has it beside the package.
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
-def quote_paths(arguments: list[str]) -> list[str]:
-    """Let paths be typed as they are. In a multirun a comma still separates values, so those are left to Hydra."""
-    multirun = {"-m", "--multirun"} & set(arguments)
-    quoted = []
-    for argument in arguments:
-        key, _, value = argument.partition("=")
-        for_hydra = value == "null" or value.startswith(("'", '"')) or (multirun and "," in value)
-        plain = re.sub(r"^fuse\.\w+\.", "", key) in _PATH_KEYS and not for_hydra
-        quoted.append(f"{key}={QuotedString(value, Quote.single).with_quotes()}" if plain else argument)
-    return quoted
-
-
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ActrecError, OSError) as error:
         sys.exit(f"Error: {error}")
 
@@ -58,7 +50,7 @@ def _show_log() -> None:
 def run(command: str) -> None:
     """Run a command on the arguments of the command line: Hydra's overrides, if it is one of `CONFIGURED`."""
 
-    def task(config: DictConfig) -> object:
+    def task(config: Any) -> object:
         _show_log()  # a launcher may have brought us to a new process
         if "shard" in config:  # a multirun's job, whose errors go back to the sweeper
             return import_module("actrec.cli.shard").run(command, **config.shard)
@@ -68,14 +60,15 @@ def run(command: str) -> None:
     vars(task)["command"] = command  # for the sweeper
     _show_log()
     try:
-        if command in PLAIN:
+        if command in CONFIGURED:
+            with plain_errors():
+                sys.argv[1:] = import_module("actrec.cli.overrides").for_hydra(command, sys.argv[1:])
+            import_module("hydra").main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
+        else:
             with plain_errors():
                 import_module(f"actrec.cli.{command}").run(sys.argv[1:])
-        else:
-            sys.argv[1:] = quote_paths(sys.argv[1:])
-            hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
     except KeyboardInterrupt:
-        advice = "" if command in PLAIN else " Finished work is cached, and the same command resumes it."
+        advice = " Finished work is cached, and the same command resumes it." * (command in {"train", "extract"})
         print(f"\nInterrupted.{advice}", file=sys.stderr)
         sys.exit(130)
 
@@ -83,7 +76,7 @@ def run(command: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="actrec", description="Action recognition from little data.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, purpose in (CONFIGURED | PLAIN).items():
+    for name, purpose in COMMANDS.items():
         commands.add_parser(name, help=purpose, add_help=False)
     command = parser.parse_args(sys.argv[1:2]).command
     del sys.argv[1]

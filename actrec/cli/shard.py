@@ -8,10 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from actrec.cli.config import Builder, available_cores
+from actrec.cli.config import Builder
 from actrec.cli.extract import extract
 from actrec.errors import FAILURES, ActrecError
 from actrec.evaluation.results import MAIN
+from actrec.hardware import available_cores
 from actrec.share import WHOLE, Share
 from actrec.sweep.plan import Configuration, Plan
 
@@ -48,7 +49,7 @@ def validate(plan: Plan, command: str) -> None:
 
             experiment(builder).check(*(built[each.number][0] for each in family))
         else:
-            builder.corpus(builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN])
+            builder.corpus(builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN]).check()
 
 
 class Shard:

@@ -7,7 +7,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from actrec.cli.config import Builder
-from actrec.evaluation.outputs import summary, write_outputs
+from actrec.evaluation.outputs import write_outputs
 from actrec.evaluation.results import MAIN
 from actrec.experiment import Experiment, Pair
 from actrec.transfer import Transfer
@@ -40,4 +40,4 @@ def run(config: DictConfig) -> None:
         recognizer.save(folder / "model")
         write_outputs(result, folder, builder.settings, list(hydra.overrides.task))
         tracked.log_result(result)
-    print(f"\n{summary(result)}\nReport: {folder / 'report.html'}\nModel:  {folder / 'model'}")
+    print(f"\n{result}\nReport: {folder / 'report.html'}\nModel:  {folder / 'model'}")

@@ -25,7 +25,7 @@ class Clip(VideoFile):
 
     @property
     def stratum(self) -> str:
-        """What folds and samples are balanced by: the class, or the combination of classes."""
+        """The class, or the combination of classes."""
         return ";".join(self.labels)
 
 
@@ -40,10 +40,12 @@ class Dataset:
     """`published` sets keep their own size and rate, and are mirrored, as in the papers.
 
     `own_split` says that the splits are ours. They then serve only to score, and the saved model uses every clip.
+    With no score wanted there are no splits, and the clips are `unsplit`.
     """
 
     name: str
     splits: Sequence[Split]
+    unsplit: Sequence[Clip] = ()
     published: bool = False
     own_split: bool = False
     metric: Metric = "accuracy"
@@ -58,7 +60,8 @@ class Dataset:
 
     @cached_property
     def clips(self) -> list[Clip]:
-        return list(dict.fromkeys(clip for split in self.splits for clip in (*split.train, *split.test)))
+        listed = (clip for split in self.splits for clip in (*split.train, *split.test))
+        return list(dict.fromkeys([*self.unsplit, *listed]))
 
     @property
     def models(self) -> list[tuple[Sequence[Clip], Sequence[Clip]]]:
@@ -78,7 +81,7 @@ class Dataset:
         """Each clip changed once. It stays one object across the splits, so that its file is hashed once."""
         new = {clip: change(clip) for clip in self.clips}
         splits = [Split(number, *([new[clip] for clip in side] for side in sides)) for number, *sides in self.splits]
-        return dataclasses.replace(self, splits=splits)
+        return dataclasses.replace(self, splits=splits, unsplit=[new[clip] for clip in self.unsplit])
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)

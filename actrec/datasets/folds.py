@@ -1,8 +1,9 @@
 """Stratified folds that keep each group, and copies of one file, on one side."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -11,40 +12,64 @@ from sklearn.model_selection import StratifiedGroupKFold
 from actrec.datasets.base import Clip
 
 MAX_FOLDS = 5
-ENOUGH_HELD_OUT = 1000
 
 
-def _units(clips: Sequence[Clip]) -> list[int]:
-    """For each clip, the index of one clip that stands for all that it must stay with."""
-    units = DisjointSet(range(len(clips)))
-    first: dict[tuple[str, str], int] = {}
+def copies(clips: Sequence[Clip]) -> list[list[int]]:
+    """The indices of each set of clips that show the same frames: copies of a file, or segments that overlap."""
+    by_content = defaultdict(list)
     for index, clip in enumerate(clips):
-        for tie in (("group", clip.group), ("content", clip.identity)):
-            units.merge(first.setdefault(tie, index), index)
-    return [units[index] for index in range(len(clips))]
+        by_content[clip.identity].append((clip.span or range(2**62), index))
+    found: list[list[int]] = []
+    for parts in by_content.values():
+        end = 0
+        for span, index in sorted(parts, key=lambda part: part[0].start):
+            if span.start >= end:
+                found.append([])
+            found[-1].append(index)
+            end = max(end, span.stop)
+    return [indices for indices in found if len(indices) > 1]
+
+
+def units(clips: Sequence[Clip]) -> list[int]:
+    """For each clip, the index of one clip that stands for all that it must stay with."""
+    tied = DisjointSet(range(len(clips)))
+    first: dict[str, int] = {}
+    for index, clip in enumerate(clips):
+        tied.merge(first.setdefault(clip.group, index), index)
+    for one, *others in copies(clips):
+        for other in others:
+            tied.merge(one, other)
+    return [tied[index] for index in range(len(clips))]
 
 
 def independent_clips(clips: Sequence[Clip]) -> Counter[str]:
     """For each class, the number of its clips or groups that could go to different sides."""
-    return Counter(
-        label for label, _ in {(clip.stratum, unit) for clip, unit in zip(clips, _units(clips), strict=True)}
-    )
+    pairs = {(label, unit) for clip, unit in zip(clips, units(clips), strict=True) for label in clip.labels}
+    return Counter(label for label, _ in pairs)
+
+
+def loosened(clips: Sequence[Clip]) -> list[Clip]:
+    """A class that has a single source can only be split clip by clip, so its clips become groups of their own."""
+    sources = independent_clips(clips)
+    return [
+        clip if min(map(sources.__getitem__, clip.labels)) > 1 else replace(clip, group=clip.name) for clip in clips
+    ]
 
 
 def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
-    """Up to five disjoint sets of indices to hold out. Each leaves every class some clips to train on."""
-    labels, units = np.array([clip.stratum for clip in clips]), np.array(_units(clips))
-    n_folds = min(MAX_FOLDS, max(independent_clips(clips).values()))
+    """Up to five disjoint sets of indices to hold out. Each leaves every class some clips to train on.
+
+    A clip with several labels is balanced by its rarest.
+    """
+    tied, counts = np.array(units(clips)), independent_clips(clips)
+    strata = np.array([min(clip.labels, key=counts.__getitem__) for clip in clips])
+    n_folds = min(MAX_FOLDS, max(Counter(name for name, _ in set(zip(strata, tied, strict=True))).values()))
     if n_folds < 2:
         return []
     folds = []
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of classes with fewer clips than folds
-        for rest, held in StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed).split(labels, labels, units):
-            needed = units[~np.isin(labels, labels[rest])]
-            folds.append(held[~np.isin(units[held], needed)])
+        for rest, held in StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed).split(strata, strata, tied):
+            kept = {label for index in rest for label in clips[index].labels}
+            needed = tied[[index for index in held if not kept.issuperset(clips[index].labels)]]
+            folds.append(held[~np.isin(tied[held], needed)])
     return [fold for fold in folds if len(fold)]
-
-
-def enough_folds(folds: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-    """The first folds, up to a thousand videos: further ones cost as much, and seldom change a choice."""
-    return folds[: 1 + int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT))]

@@ -68,4 +68,4 @@ def with_few_training_videos(dataset: Dataset, count: int, *, seed: int) -> Data
         split._replace(train=_few(split.train, dataset.task.classes, count, random.Random(f"{seed} {split.number}")))
         for split in dataset.splits
     ]
-    return replace(dataset, splits=splits, own_split=False)
+    return replace(dataset, splits=splits, unsplit=(), own_split=False)

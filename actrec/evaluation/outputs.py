@@ -1,9 +1,7 @@
 """A result as the terminal summary, metrics.json, predictions.csv and report.html."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from actrec.atomic import atomic_path
 from actrec.evaluation.results import Result
+from actrec.evaluation.thumbnails import thumbnail
+from actrec.spreadsheet import as_csv, class_headings
 from actrec.task import Curve
 
 FORMAT_VERSION = 1
 _COLUMNS = ("split", "path", "label", "predicted")
-
-
-def summary(result: Result) -> str:
-    lines = [f"{result.dataset}, {len(result.task.classes)} classes: {result.task.metric} {result.score:.1f} %"]
-    lines += [
-        f"  split {number}: {result.split_scores[number]:.1f} % on {len(outcomes)} test videos, trained on {n_train}"
-        for number, n_train, outcomes, *_ in result.splits
-    ]
-    lines += [f"  {remark}" for remark in result.remarks()]
-    lines += [f"    {path}: {cause}" for path, cause in result.skipped.items()]
-    return "\n".join(lines)
 
 
 def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequence[str]) -> str:
@@ -34,6 +23,7 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
         "dataset": result.dataset,
         "metric": result.task.metric,
         "score": result.score,
+        "interval": result.interval,
         "splits": result.split_scores,
         "network_scores": result.network_scores,
         "per_class": [row._asdict() for row in result.per_class()],
@@ -47,25 +37,12 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
     return json.dumps(metrics, indent=2) + "\n"
 
 
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Strings stay text in a spreadsheet, so give numbers as numbers."""
-    text = io.StringIO()
-    cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(text).writerows(cells)
-    return text.getvalue()
-
-
 def predictions_csv(result: Result) -> str:
     classes = result.task.classes
-    rows: list[list[object]] = [[*_COLUMNS, *(f"{name} (class)" if name in _COLUMNS else name for name in classes)]]
+    rows: list[list[object]] = [[*_COLUMNS, *class_headings(classes, _COLUMNS)]]
     for split in result.splits:
-        for path, labels, predicted, scores in split.outcomes:
-            cells: Sequence[object] = [float(f"{score:.7g}") for score in scores] or [None] * len(classes)
+        for path, labels, predicted, scores, _ in split.outcomes:
+            cells: Sequence[object] = scores or [None] * len(classes)
             rows.append([split.number, path, ";".join(labels), ";".join(predicted), *cells])
     return as_csv(rows)
 
@@ -79,7 +56,7 @@ def _steps(curve: Curve) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("actrec.evaluation", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_TEMPLATES.filters["steps"] = _steps
+_TEMPLATES.filters |= {"steps": _steps, "thumbnail": thumbnail}
 
 
 def render(template: str, **values: object) -> str:

@@ -9,9 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.task import Curve, Task
+from actrec.datasets.base import Clip
+from actrec.evaluation.interval import interval
+from actrec.task import Curve, Task, top_is_right
 
 N_CONFUSED_PAIRS = 5
+N_MISTAKES = 12
 MAIN = "features"  # the name of the branch that every run has
 
 
@@ -22,13 +25,21 @@ class Outcome(NamedTuple):
     labels: Sequence[str]
     predicted: Sequence[str] = ()
     scores: Sequence[float] = ()
+    clip: Clip | None = None
+
+    @classmethod
+    def of(cls, clip: Clip, task: Task, scores: Sequence[float]) -> "Outcome":
+        return cls(clip.name, clip.labels, task.predicted(scores) if scores else (), scores, clip)
 
 
 class SplitResult(NamedTuple):
-    """`network_scores` are those of fine-tuned backbones' own classifiers, by the branch's name."""
+    """`network_scores` are those of fine-tuned backbones' own classifiers, by the branch's name.
+
+    `n_train` is None when a saved model is scored.
+    """
 
     number: int
-    n_train: int
+    n_train: int | None
     outcomes: Sequence[Outcome]
     curves: Mapping[str, Sequence[float]]
     network_scores: Mapping[str, float] = MappingProxyType({})
@@ -83,6 +94,31 @@ class Result:
     @property
     def score(self) -> float:
         return fmean(self.split_scores.values())
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """Of the score, at 95 % confidence."""
+        outcomes = self.outcomes
+        targets, scores = self._arrays(outcomes)
+        right = top_is_right(targets, scores)
+
+        def score(kept: np.ndarray) -> float:
+            return (
+                100 * right[kept].mean()
+                if self.task.metric == "accuracy"
+                else self.task.score(targets[kept], scores[kept])
+            )
+
+        groups = [outcome.clip.group if outcome.clip else outcome.path for outcome in outcomes]
+        return interval(self.score, len({outcome.path for outcome in outcomes}), groups, score)
+
+    def mistakes(self) -> list[Outcome]:
+        """The videos whose best class is wrong, the most confident first. Still ones are listed apart."""
+        still = set(self.motionless)
+        wrong = {each.path: each for each in self.outcomes if each.scores and each.predicted[0] not in each.labels}
+        return sorted((each for each in wrong.values() if each.path not in still), key=lambda each: -max(each.scores))[
+            :N_MISTAKES
+        ]
 
     @property
     def network_scores(self) -> dict[str, float]:
@@ -139,3 +175,15 @@ class Result:
             tested = len({outcome.path for outcome in self.outcomes if not outcome.scores})
             remarks.append(f"Unreadable videos: {len(self.skipped)}. Test videos among them count as wrong: {tested}.")
         return remarks
+
+    def __str__(self) -> str:
+        """The summary that the commands print."""
+        low, high = self.interval
+        score = f"{self.task.metric} {self.score:.1f} % (95 % interval: {low:.1f} to {high:.1f})"
+        lines = [f"{self.dataset}, {len(self.task.classes)} classes: {score}"]
+        for number, n_train, outcomes, *_ in self.splits:
+            tested = f"{self.split_scores[number]:.1f} % on {len(outcomes)} test videos"
+            lines.append(f"  {tested}" if n_train is None else f"  split {number}: {tested}, trained on {n_train}")
+        lines += [f"  {remark}" for remark in self.remarks()]
+        lines += [f"    {path}: {cause}" for path, cause in self.skipped.items()]
+        return "\n".join(lines)

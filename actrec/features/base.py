@@ -9,8 +9,8 @@ import numpy as np
 
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.transforms import Transform
-from actrec.video.decoders import VideoInfo
 from actrec.video.file import VIDEO_SUFFIXES, VideoFile
+from actrec.video.info import VideoInfo
 from actrec.video.reader import inspect
 
 
@@ -78,7 +78,14 @@ class Extractor(Features):
 
     @abstractmethod
     def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
-        """Stream the descriptors of a `file`. Its `frames` are decoded only as they are taken."""
+        """Stream the descriptors of a `file`, in the order of t. Its `frames` are decoded only as they are taken.
+
+        A chunk must follow every few frames, even if it is empty: a video's other versions wait meanwhile.
+        """
+
+    def times_within(self, start: float, stop: float) -> tuple[float, float]:
+        """The range of t, in frames, of the descriptors that stand for these frames."""
+        raise NotImplementedError
 
     def mirror(self, descriptors: Descriptors) -> Descriptors:
         """The descriptors that the horizontally flipped video would give, if they can be derived."""

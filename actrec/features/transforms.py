@@ -35,7 +35,7 @@ class Transform(ABC):
     def apply(self, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """Transform, and check the result: extractors would silently misread any other kind of frame."""
         shape = None
-        for frame in self(frames):
+        for frame in self(frame.copy() for frame in frames):  # other versions read the same arrays
             shape = shape or frame.shape
             if frame.dtype != np.uint8 or frame.shape != shape or shape[2:] not in {(3,), (4,)}:
                 raise ActrecError(

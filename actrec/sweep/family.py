@@ -20,7 +20,7 @@ from actrec.share import Share
 from actrec.sweep.trials import Bench, Compute, Trial, stacks
 
 BASELINE = -1
-VERSION = 1
+VERSION = 2
 
 
 class Family:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from actrec.atomic import atomic_path
 from actrec.errors import first_few
-from actrec.evaluation.outputs import as_csv, render, write_texts
+from actrec.evaluation.outputs import render, write_texts
 from actrec.evaluation.results import Result
+from actrec.spreadsheet import as_csv
 from actrec.sweep.table import N_TOP, Row, ranking, ranking_table, sweep_table, top, winners
 
 

@@ -1,19 +1,42 @@
 """A video file, or a part of one, identified by its content."""
 
 import hashlib
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
-from actrec.errors import ActrecError
+from actrec.errors import ActrecError, first_few
 
 VIDEO_SUFFIXES = (
-    *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov"),
-    *(".mp4", ".mpeg", ".mpg", ".mts", ".seq", ".webm", ".wmv"),
+    *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
+    *(".mts", ".mxf", ".ogv", ".seq", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
 )
+SETTLED_SECONDS = 2
 _EMPTY_SIZE = 20  # what gzip makes of nothing
 
+T = TypeVar("T")
 
+
+def remembered(read: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Read a file once for all its segments, until it changes. One just written could change within a clock tick."""
+    cached = lru_cache(1024)(lambda path, *_: read(path))
+
+    def recall(path: Path) -> T:
+        try:
+            stat = path.stat()
+        except OSError:
+            return read(path)
+        if abs(time.time() - stat.st_ctime) < SETTLED_SECONDS:
+            return read(path)
+        return cached(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    return recall
+
+
+@remembered
 def _hash(path: Path) -> str:
     """A file that cannot be opened has none, and is reported when it is probed."""
     try:
@@ -71,6 +94,22 @@ def find_files(folder: Path, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> list
         elif path.suffix.lower() in suffixes:
             found.append(path)
     return found
+
+
+def files_in(places: Sequence[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    """These files, and those with the `suffixes` in these folders."""
+    if missing := [place for place in places if not place.exists()]:
+        raise ActrecError(f"There is no such file or folder:\n{first_few(missing)}")
+    if not (
+        found := [path for place in places for path in (find_files(place, suffixes) if place.is_dir() else [place])]
+    ):
+        raise ActrecError(f"Found no files that end in {', '.join(suffixes)} under:\n{first_few(places)}")
+    return found
+
+
+def is_table(path: Path) -> bool:
+    """Whether a user's data is a table, rather than a folder."""
+    return path.expanduser().is_file() or (path.suffix.lower() in {".csv", ".tsv"} and not path.expanduser().is_dir())
 
 
 def bare_name(path: Path, suffixes: tuple[str, ...] = ()) -> str:

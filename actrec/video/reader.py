@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from statistics import median_low
 from typing import Literal
@@ -13,11 +15,12 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.errors import VideoError
 from actrec.settings import STRICT
 from actrec.video.boxes import check_boxes, read_boxes, with_mask
-from actrec.video.decoders import VideoInfo, decord_frames, is_seq, probe, pyav_frames, seq_frames
+from actrec.video.decoders import LazyFrame, decord_frames, is_seq, probe, pyav_frames, seq_frames
 from actrec.video.file import VideoFile
+from actrec.video.info import VideoInfo
+from actrec.video.retime import retimed
 
 Decoder = Literal["pyav", "decord"]
 
@@ -31,24 +34,28 @@ def inspect(video: VideoFile) -> VideoInfo:
     info = probe(video.path)
     if video.boxes:
         check_boxes(video.boxes, info.frames)
-    if not video.span:
-        return info
-    if video.span.start >= info.frames:
-        raise VideoError(f"it ends before frame {video.span.start}")
-    return info._replace(frames=min(video.span.stop, info.frames) - video.span.start)
+    return info.part(video.span) if video.span else info
+
+
+def _target(own: float, least: float | None, most: float | None) -> float | None:
+    """What a size or rate must become, or None if it may stay."""
+    if least is None or most is None:
+        return most
+    return None if least <= own <= most else min(max(own, least), most)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class VideoReader:
-    """Scales frames to `short_side` pixels, and drops or repeats them to reach `rate` a second, where these are set.
+    """Brings videos to a `short_side` in pixels and a `rate` in frames a second, where these are set.
 
-    With `reduce_only`, a video that is already that small, or that slow, keeps its own size or rate.
+    With `least_side` and `least_rate`, a video between the two sizes, or the two rates, keeps its own.
     """
 
     decoder: Decoder = "pyav"
     short_side: PositiveInt | None = None
     rate: PositiveFloat | None = None
-    reduce_only: bool = False
+    least_side: PositiveInt | None = None
+    least_rate: PositiveFloat | None = None
 
     def __post_init__(self) -> None:
         if self.decoder == "decord" and not find_spec("decord"):
@@ -62,38 +69,53 @@ class VideoReader:
         return replace(self, short_side=short_side, rate=round(rate) if rate > 0.5 / RATE_TOLERANCE else rate)
 
     def bounded_by(self, videos: Sequence[VideoInfo]) -> "VideoReader":
-        """A reader that leaves these videos as they are, and brings larger or faster ones down to them."""
-        short_side, rate = max(min(video.shape) for video in videos), max(video.rate for video in videos)
-        return replace(self, short_side=short_side, rate=rate, reduce_only=True)
+        """A reader that leaves these videos as they are, and brings others within their range of sizes and rates."""
+        sides, rates = [min(video.shape) for video in videos], [video.rate for video in videos]
+        return replace(self, short_side=max(sides), rate=max(rates), least_side=min(sides), least_rate=min(rates))
 
     def shape(self, video: VideoInfo) -> tuple[int, int]:
-        if self.short_side is None or (self.reduce_only and min(video.shape) <= self.short_side):
+        if (side := _target(min(video.shape), self.least_side, self.short_side)) is None:
             return video.shape
         height, width = video.shape[0], video.shape[1] * video.pixel_aspect
-        zoom = self.short_side / min(height, width)
+        zoom = side / min(height, width)
         return round(height * zoom), round(width * zoom)
 
-    def _speed(self, video: VideoInfo) -> float:
-        """Frames of the file for each frame read. 29.97 a second passes for 30, since a dropped frame is a jolt."""
-        speed = video.rate / (self.rate or video.rate)
-        speed = max(speed, 1) if self.reduce_only else speed
-        return round(speed) if abs(speed - round(speed)) < RATE_TOLERANCE * speed else speed
+    def _clock(self, video: VideoInfo) -> tuple[VideoInfo, float]:
+        """The video's timing as it is taken, and the seconds of it between two frames read.
+
+        29.97 a second passes for 30, since a dropped frame is a jolt.
+        """
+        if (rate := _target(video.rate, self.least_rate, self.rate)) is None:
+            return video._replace(times=None), 1 / video.rate
+        speed = video.rate / rate
+        return video, (round(speed) if abs(speed - round(speed)) < RATE_TOLERANCE * speed else speed) / video.rate
 
     def length(self, video: VideoInfo, stride: int = 1) -> int:
         """About how many frames `frames` will give."""
-        return math.ceil(video.frames / (self._speed(video) * stride))
+        timing, step = self._clock(video)
+        return math.ceil(round(timing.seconds / (step * stride), 6))
 
-    def frames(self, video: VideoFile | Path, stride: int = 1) -> Iterator[np.ndarray]:
+    def second_of(self, video: VideoInfo, frame: float) -> float:
+        """When the frame that is read as this number is shown."""
+        timing, step = self._clock(video)
+        return frame * step if timing.times is not None else video.second_of(frame * step * video.rate)
+
+    def frames(self, video: VideoFile | str | PathLike[str], stride: int = 1) -> Iterator[np.ndarray]:
         """Every `stride`-th frame at the working rate, as (height, width, 3) uint8 RGB.
 
         A video with boxes gets a fourth channel, 0 on people and 255 elsewhere, which so follows any transform.
         """
-        video = VideoFile(video) if isinstance(video, Path) else video
-        info, boxes = probe(video.path), dict(enumerate(read_boxes(video.boxes) if video.boxes else []))
+        video = video if isinstance(video, VideoFile) else VideoFile(Path(video))
+        info, span = probe(video.path), video.span
         decode = seq_frames if is_seq(video.path) else {"pyav": pyav_frames, "decord": decord_frames}[self.decoder]
-        start, stop = (video.span.start, video.span.stop) if video.span else (0, None)
-        step, given = self._speed(info) * stride, 0
-        for index, convert in enumerate(islice(decode(video.path, self.shape(info)), start, stop)):
-            while given * step < index + 0.5:
-                yield with_mask(convert(), boxes.get(start + index, ()), info.shape) if video.boxes else convert()
-                given += 1
+        start = span.start if span else 0
+        frames: Iterator[LazyFrame] = islice(decode(video.path, self.shape(info), start), len(span) if span else None)
+        if video.boxes:
+            boxes = dict(enumerate(read_boxes(video.boxes)))
+
+            def masked(convert: LazyFrame, index: int) -> np.ndarray:
+                return with_mask(convert(), boxes.get(index, ()), info.shape)
+
+            frames = (partial(masked, convert, index) for index, convert in enumerate(frames, start))
+        for convert in islice(retimed(frames, *self._clock(info.part(span) if span else info)), 0, None, stride):
+            yield convert()

@@ -1,6 +1,7 @@
 """Frames to a video file."""
 
 from collections.abc import Iterable
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -12,14 +13,19 @@ RATE = 25
 BITS_PER_PIXEL = 1.2
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray]) -> None:
-    """Encode (height, width, 3) uint8 RGB frames as MPEG-4 in MP4, which every build of FFmpeg can write."""
-    with atomic_path(path) as partial, av.open(str(partial), "w", format="mp4") as container:
-        stream = container.add_stream("mpeg4", rate=RATE)
+def write_video(path: Path, frames: Iterable[np.ndarray], *, rate: float = RATE, lossless: bool = False) -> None:
+    """Encode (height, width, 3) uint8 RGB frames, with codecs that every build of FFmpeg has.
+
+    They become MPEG-4 in MP4 or, if `lossless`, Ut Video in NUT.
+    """
+    form, codec, pixels = ("nut", "utvideo", "gbrp") if lossless else ("mp4", "mpeg4", "yuv420p")
+    with atomic_path(path) as partial, av.open(str(partial), "w", format=form) as container:
+        stream = container.add_stream(codec, rate=1 / Fraction(1 / rate).limit_denominator(2**16 - 1))
+        assert isinstance(stream, av.VideoStream)
         for index, frame in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = frame.shape[:2]
-                stream.bit_rate = round(BITS_PER_PIXEL * stream.height * stream.width * RATE)
+                (stream.height, stream.width), stream.pix_fmt = frame.shape[:2], pixels
+                stream.bit_rate = round(BITS_PER_PIXEL * stream.height * stream.width * rate)
                 stream.thread_count = 1  # the bytes would otherwise depend on the number of cores
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

@@ -1,4 +1,4 @@
-# python train.py dataset=folder dataset.root=DIR
+# actrec train DIR
 _target_: actrec.datasets.folder.Folder
 root: ${oc.env:ACTREC_DATA,data}/folder
-split: 1 # a number, or all
+split: auto # a number, all, or auto: all for up to 500 videos, and otherwise 1

@@ -140,5 +140,10 @@ class Backbone(BatchExtractor):
             values = self.embed(self._runner, pixels)[: len(windows)].cpu().numpy()
         return Descriptors(values, np.array([(0.5, 0.5, window.time) for window in windows], np.float32))
 
+    def times_within(self, start: float, stop: float) -> tuple[float, float]:
+        """The windows that lie inside or, if none is sure to, those about the middle."""
+        middle, reach = (start + stop) / 2, max(stop - start - self.recipe.span, self.step) / 2
+        return middle - reach, middle + reach + 0.5
+
     def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
         return 2 + max(frames - self.recipe.span, 0) // self.step

@@ -15,10 +15,14 @@ from actrec.simd import aligned_zeros, clamp, kernel
 
 
 class Trajectories(NamedTuple):
-    """The 2013 tool's rows: `headers` (n, 7) is its first seven columns, and `descriptors` its columns from 10 on."""
+    """The 2013 tool's rows: `headers` (n, 7) is its first seven columns, and `descriptors` its columns from 10 on.
+
+    `paths` (n, length, 2) holds x and y before each step, in the pixels of the track's level.
+    """
 
     headers: np.ndarray
     descriptors: np.ndarray
+    paths: np.ndarray
 
 
 class Backlog:
@@ -60,9 +64,8 @@ class Backlog:
         """Remove the tracks that ended on or before `frame`, all of whose steps must have been described."""
         count = np.searchsorted(self._headers[self._waiting, END_FRAME], frame, side="right")
         done, self._waiting = self._waiting[:count], self._waiting[count:]
-        return Trajectories(
-            self._headers[done], _assemble(self._paths, self._sums, done, histogram_order(self._layout))
-        )
+        descriptors = _assemble(self._paths, self._sums, done, histogram_order(self._layout))
+        return Trajectories(self._headers[done], descriptors, self._paths[done][..., :2])
 
 
 @kernel

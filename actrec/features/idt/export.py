@@ -46,7 +46,7 @@ def export(idt: IDT, video: VideoFile) -> Iterator[bytes]:
     n_frames = sum(1 for _ in reader.frames(VideoFile(video.path, span=video.span)))
     shape, *histograms = idt.channels
     decimals = np.repeat([0, 6, 7], [1, 9 + shape.size, sum(channel.size for channel in histograms)])
-    for headers, descriptors in idt.trajectories(reader.frames(video)):
+    for headers, descriptors, _ in idt.trajectories(reader.frames(video)):
         positions = (headers[:, [MEAN_X, MEAN_Y, END_FRAME]] - (0, 0, idt.length / 2)) / (width, height, n_frames)
         rows = np.hstack([headers, positions.clip(0, LAST_POSITION), descriptors], dtype=np.float32)
         rows[:, END_FRAME] += video.span.start if video.span else 0

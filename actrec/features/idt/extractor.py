@@ -69,7 +69,7 @@ class IDT(Extractor):
         if first is None:
             return
         height, width = first.shape[:2]
-        for headers, values in self.trajectories(chain([first], frames)):
+        for headers, values, _ in self.trajectories(chain([first], frames)):
             self.layout.root_shape(values)
             positions = (headers[:, [MEAN_X, MEAN_Y, END_FRAME]] - (0, 0, self.length / 2)) / (width, height, 1)
             yield Descriptors(values, positions.astype(np.float32))
@@ -77,20 +77,25 @@ class IDT(Extractor):
     def mirror(self, descriptors: Descriptors) -> Descriptors:
         return self.layout.mirror(descriptors)
 
+    def times_within(self, start: float, stop: float) -> tuple[float, float]:
+        return start + self.length / 2 - 0.5, stop - self.length / 2 - 0.5
+
     def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
         return round(max(frames - self.length, 0) * shape[0] * shape[1] / self.spacing**2 * TYPICAL_ROWS_PER_CELL)
 
     def trajectories(self, frames: Iterable[np.ndarray]) -> Iterator[Trajectories]:
-        """Stream the tracks of a `VideoReader`'s frames, by end frame, then level, then seeding order."""
+        """Stream the tracks of a `VideoReader`'s frames, by end frame, then level, then seeding order.
+
+        A batch follows each frame, and holds the tracks that ended `length` - 1 frames before. A last one has the rest.
+        """
         tracker = None
         for frame in frames:
             if min(frame.shape[:2]) < self.window:
                 return
             tracker = tracker or _Tracker(self, frame.shape[:2])
-            if len((ready := tracker.push(frame)).headers):
-                yield ready
-        if tracker and len((rest := tracker.flush()).headers):
-            yield rest
+            yield tracker.push(frame)
+        if tracker:
+            yield tracker.flush()
 
 
 class _Tracker:

@@ -17,8 +17,8 @@ from actrec.features.base import Extractor
 from actrec.features.idt.layout import Layout
 from actrec.features.idt.tracks import END_FRAME, HEADER_SIZE
 from actrec.settings import STRICT
-from actrec.video.decoders import VideoInfo
 from actrec.video.file import VideoFile
+from actrec.video.info import VideoInfo
 
 FIRST_VALUE = HEADER_SIZE + 3
 BLOCK_LINES = 2048

@@ -1,0 +1,27 @@
+"""The arguments of the commands that use a saved model."""
+
+import argparse
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from actrec.recognizer import Recognizer
+
+
+def parser_for(command: str, description: str, written: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"actrec {command}", description=description)
+    parser.add_argument("model", type=Path, help="a model's folder, or its run's")
+    folder = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
+    parser.add_argument(
+        "--output-dir", type=Path, default=folder, metavar="DIR", help=f"for {written} (outputs/<time>)"
+    )
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (auto)")
+    parser.add_argument("--workers", type=int, metavar="N", help="threads (one for each core)")
+    return parser
+
+
+def load(options: argparse.Namespace) -> "Recognizer":
+    from actrec.recognizer import Recognizer  # noqa: PLC0415 (--help does without torch)
+
+    return Recognizer.load(options.model, device=options.device, workers=options.workers)

@@ -1,0 +1,68 @@
+"""The user's own videos, as Python gives them: a folder, a table, or lists of videos and labels."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic.dataclasses import dataclass
+
+from actrec.datasets.base import Clip, Source
+from actrec.datasets.folder import Folder
+from actrec.datasets.own import Listing, OwnSource, class_name
+from actrec.datasets.table import Table
+from actrec.errors import ActrecError, first_few
+from actrec.settings import STRICT
+from actrec.video.arrays import Video, as_file
+from actrec.video.file import VIDEO_SUFFIXES, is_table
+
+Data = str | PathLike[str] | Source | Iterable[Video]
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class _Lists(OwnSource):
+    paths: list[Path]
+    labels: list[tuple[str, ...]]
+    groups: list[str]
+
+    @property
+    def name(self) -> str:
+        return "videos"
+
+    def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
+        if missing := [path for path in self.paths if not path.is_file()]:
+            raise ActrecError(f"{len(missing)} of the {len(self.paths)} videos are missing:\n{first_few(missing)}")
+        return Listing(list(dict.fromkeys(map(Clip, self.paths, self.labels, self.groups))))
+
+
+def _names(label: object) -> tuple[str, ...]:
+    """A name or number, or several. An array's or a tensor's values count as Python's."""
+    label = label.tolist() if hasattr(label, "tolist") else label
+    several = label if isinstance(label, list | tuple | set | frozenset) else [label]
+    if not several or any(each is None or each != each or each == "" for each in several):
+        raise ActrecError(f"Got the label {label!r}. Every video needs a name or number, or a list of them.")
+    return tuple(sorted({class_name(str(each)) for each in several}))
+
+
+@contextmanager
+def source_for(
+    data: Data, labels: Iterable[object] | None, groups: Iterable[object] | None, rate: float, known: Sequence[str] = ()
+) -> Iterator[Source]:
+    """Arrays of frames, at `rate` a second, are files for the length of the block. `known` are a model's classes."""
+    if isinstance(data, str | PathLike | Source):
+        if labels is not None or groups is not None:
+            raise ActrecError("labels and groups go with a list of videos. A folder or table gives its own.")
+        if isinstance(data, Source):
+            yield data
+        else:
+            yield Table(root=Path(data), classes=tuple(known)) if is_table(Path(data)) else Folder(root=Path(data))
+        return
+    if labels is None:
+        raise ActrecError("A list of videos needs a list of labels.")
+    with TemporaryDirectory(prefix="actrec") as folder:
+        names, paths = list(map(_names, labels)), [as_file(video, rate, Path(folder)).absolute() for video in data]
+        ties = [str(path) for path in paths] if groups is None else [_names(group)[0] for group in groups]
+        if not paths or len(paths) != len(names) or len(paths) != len(ties):
+            raise ActrecError(f"Got {len(paths)} videos, {len(names)} labels and {len(ties)} groups. Expected as many.")
+        yield _Lists(root=Path(folder), paths=paths, labels=names, groups=ties)

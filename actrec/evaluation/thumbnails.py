@@ -1,0 +1,34 @@
+"""Small pictures of videos, for the report."""
+
+from base64 import b64encode
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from actrec.errors import VideoError
+from actrec.video.file import VIDEO_SUFFIXES, VideoFile
+from actrec.video.reader import VideoReader, inspect
+
+N_FRAMES = 3
+SHORT_SIDE = 112
+
+
+@lru_cache(1024)  # a sweep's reports share most of their mistakes
+def _strip(path: Path, span: range | None, _content: str) -> str:
+    n_frames, first = inspect(VideoFile(path, span=span)).frames, span.start if span else 0
+    starts = [first + (2 * index + 1) * n_frames // (2 * N_FRAMES) for index in range(N_FRAMES)]
+    reader = VideoReader(short_side=SHORT_SIDE)
+    frames = [f for start in starts for f in reader.frames(VideoFile(path, span=range(start, start + 1)))]
+    return b64encode(cv2.imencode(".jpg", np.hstack(frames)[..., ::-1].copy())[1].data).decode() if frames else ""
+
+
+def thumbnail(video: VideoFile | None) -> str:
+    """A few frames side by side, as a JPEG in base64. Empty if there is no video to show."""
+    if video is None or video.path.suffix.lower() not in VIDEO_SUFFIXES:
+        return ""
+    try:
+        return _strip(video.path, video.span, video.content)
+    except VideoError:  # it has gone since it was scored
+        return ""

@@ -1,0 +1,85 @@
+"""One video's descriptors for a saved model. They pass through a temporary cache, exactly as they do in training."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+
+from torch import Tensor
+
+from actrec.branch import Branch, fused
+from actrec.cache.batched import extract_batched
+from actrec.cache.descriptor_file import Precision
+from actrec.cache.descriptors import DescriptorStore, OnFrame
+from actrec.cache.extraction import divided
+from actrec.cache.store import Cache
+from actrec.errors import VideoError
+from actrec.features.base import BatchExtractor
+from actrec.video.activity import is_still
+from actrec.video.file import VideoFile
+from actrec.video.reader import VideoReader
+
+Progress = Callable[[float], object]
+
+
+def _extract(store: DescriptorStore, file: VideoFile, workers: int, on_frame: OnFrame) -> None:
+    if isinstance(store.features, BatchExtractor):
+        if causes := extract_batched(store, [file], workers=workers, on_frame=on_frame):
+            raise VideoError(causes[file.digest])
+        return
+    stopped = Event()
+
+    def step() -> None:
+        if stopped.is_set():
+            raise InterruptedError
+        on_frame()
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            list(pool.map(lambda share: store.extract(file, share, step), divided(store.missing(file), workers)))
+        finally:
+            stopped.set()
+
+
+@dataclass(frozen=True)
+class Observation:
+    file: VideoFile
+    branches: Sequence[Branch]
+    stores: Sequence[DescriptorStore]
+
+    @property
+    def shows_motion(self) -> bool:
+        """Trajectories prove motion. A network describes any picture, so with one the frames are compared."""
+        networks = [isinstance(store.features, BatchExtractor) for store in self.stores]
+        if any(store.count(self.file) for store, network in zip(self.stores, networks, strict=True) if not network):
+            return True
+        return any(networks) and not is_still(self.stores[0].reader.frames(self.file))
+
+    def vector(self, part: tuple[float, float] | None = None) -> Tensor:
+        """Of the whole video, or of a `part` given in fractions of it."""
+        streams = [store.chunks_within(self.file, *part) if part else store.chunks(self.file) for store in self.stores]
+        vectors = [branch.encoder(chunks) for branch, chunks in zip(self.branches, streams, strict=True)]
+        return fused(vectors, [branch.weight for branch in self.branches])
+
+
+@contextmanager
+def observe(
+    file: VideoFile,
+    branches: Sequence[Branch],
+    reader: VideoReader,
+    precision: Precision,
+    *,
+    workers: int,
+    progress: Progress,
+) -> Iterator[Observation]:
+    """`progress` is called with each further share of the video that is done."""
+    info = branches[0].features.base.inspect(file)
+    total = sum(reader.length(info, version.stride) for branch in branches for version in branch.features.versions)
+    with TemporaryDirectory(prefix="actrec") as folder:
+        stores = [DescriptorStore(Cache(Path(folder)), branch.features, reader, precision) for branch in branches]
+        for store in stores:
+            _extract(store, file, workers, lambda: progress(1 / max(total, 1)))
+        yield Observation(file, branches, stores)

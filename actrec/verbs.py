@@ -1,0 +1,136 @@
+"""The commands, for Python. They need no Hydra and no W&B.
+
+`data` is a folder of class folders, a table, a `Source` such as `UCF101(root=...)`, or a list of videos. A list takes
+`labels` and, if you like, `groups`. Its videos are paths, or arrays of uint8 RGB frames at `rate` a second.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from actrec.assessment import assess
+from actrec.cache.store import Cache
+from actrec.cache.workers import Workers
+from actrec.classifiers.base import Classifier
+from actrec.classifiers.hybrid import HybridClassifier
+from actrec.corpus import Corpus
+from actrec.datasets.base import Dataset, Source
+from actrec.datasets.listed import Data, source_for
+from actrec.datasets.own import Listing, OwnSource, own_dataset
+from actrec.encoders.base import Encoder
+from actrec.encoders.fisher import FisherEncoder
+from actrec.errors import ActrecError, first_few
+from actrec.evaluation.outputs import write_outputs
+from actrec.evaluation.results import MAIN, Result
+from actrec.experiment import Experiment, Pair
+from actrec.features.base import BatchExtractor, Features
+from actrec.features.dafs import DAFS
+from actrec.features.idt import IDT
+from actrec.hardware import DeviceName, available_cores, choose_device
+from actrec.recognizer import Recognizer, StrPath
+from actrec.settings import STRICT, describe, faults_of
+from actrec.supplies import supply_for
+from actrec.survey import Survey, survey
+from actrec.video.reader import VideoReader
+from actrec.video.writer import RATE
+
+Labels = Iterable[object] | None
+
+
+class Settings(BaseModel):
+    """The keyword arguments of `check`, `train` and `fit`. The defaults are the command line's."""
+
+    model_config = STRICT
+
+    features: Features = DAFS(extractor=IDT())
+    encoder: Encoder = Field(default_factory=FisherEncoder)
+    classifier: Classifier = Field(default_factory=HybridClassifier)
+    cache_dir: Path = Path("cache")
+    cache_descriptors: bool = True
+    rate: PositiveFloat = RATE
+    workers: PositiveInt = Field(default_factory=available_cores)
+    seed: NonNegativeInt = 0
+    device: DeviceName = "auto"
+
+
+class Run(NamedTuple):
+    result: Result
+    model: Recognizer
+
+
+def _for_fitting(source: Source, suffixes: tuple[str, ...]) -> Dataset:
+    """The training videos alone, with nothing to score."""
+    if not isinstance(source, OwnSource):
+        dataset = source.read(suffixes)
+        return replace(dataset, splits=(), unsplit=dataset.splits[0].train, own_split=True)
+    source.check_classes(train := source.listing(suffixes).train)
+    return own_dataset(source.name, Listing(train))
+
+
+@contextmanager
+def _experiment(
+    data: Data, labels: Labels, groups: Labels, given: dict[str, Any], *, scored: bool = True
+) -> Iterator[tuple[Experiment, Settings]]:
+    try:
+        settings = Settings(**given)
+    except ValidationError as error:
+        raise ActrecError(f"Invalid settings:\n{first_few(faults_of(error))}") from error
+    features, device, seed = settings.features, choose_device(settings.device), settings.seed
+    features = features.loaded(device=device) if isinstance(features, BatchExtractor) else features
+    with source_for(data, labels, groups, settings.rate) as source:
+        suffixes = features.base.suffixes
+        corpus = Corpus(
+            source.read(suffixes) if scored else _for_fitting(source, suffixes), features.base, VideoReader()
+        )
+        shared = {"cache": Cache(settings.cache_dir.expanduser()), "workers": Workers(settings.workers)}
+        supply = supply_for(corpus, features, seed=seed, keep=settings.cache_descriptors, precision="uint8", **shared)
+        pairs = {MAIN: Pair(supply, settings.encoder)}
+        yield Experiment(corpus=corpus, pairs=pairs, workers=settings.workers, seed=seed, device=device), settings
+
+
+def check(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> Survey:
+    """What the data holds, what is wrong with it, and what `train` will cost."""
+    with _experiment(data, labels, groups, settings) as (experiment, chosen):
+        return survey(experiment, chosen.classifier)
+
+
+def train(
+    data: Data, labels: Labels = None, *, groups: Labels = None, output_dir: StrPath | None = None, **settings: Any
+) -> Run:
+    """Score on held-out videos, and make the model. `output_dir` gets it, and the report."""
+    with _experiment(data, labels, groups, settings) as (experiment, chosen):
+        result, model = experiment.run(chosen.classifier)
+        if output_dir is not None:
+            model.save(Path(output_dir, "model"))
+            shown = {name: describe(str(value) if isinstance(value, Path) else value) for name, value in chosen}
+            write_outputs(result, Path(output_dir).expanduser(), shown, [])
+    return Run(result, model)
+
+
+def fit(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> Recognizer:
+    """The model that `train` makes, without the time that scoring takes."""
+    with _experiment(data, labels, groups, settings, scored=False) as (experiment, chosen):
+        return experiment.fit(chosen.classifier)
+
+
+def evaluate(
+    model: Recognizer | StrPath,
+    data: Data,
+    labels: Labels = None,
+    *,
+    groups: Labels = None,
+    rate: float | None = None,
+    output_dir: StrPath | None = None,
+) -> Result:
+    """Score a model, or the one saved in a folder, on new videos. `output_dir` gets the report."""
+    shown = {} if isinstance(model, Recognizer) else {"model": str(model)}
+    model = model if isinstance(model, Recognizer) else Recognizer.load(model)
+    with source_for(data, labels, groups, rate or model.reader.rate or RATE, model.classes) as source:
+        result = assess(model, source)
+        if output_dir is not None:
+            write_outputs(result, Path(output_dir).expanduser(), shown | {"data": str(source.root)}, [])
+    return result

@@ -1,0 +1,62 @@
+"""When a video's picture changes at all. This needs no model, and is exact to a frame or two."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import cv2
+import numpy as np
+
+SHORT_SIDE = 64
+GREY_LEVELS = 6
+MIN_PIXELS = 2
+LAG_SECONDS = 0.2
+MIN_SECONDS = 0.3
+
+
+def _small(frame: np.ndarray) -> np.ndarray:
+    """Averaged, so that a sensor's and a codec's noise count for little."""
+    zoom = min(SHORT_SIDE / min(frame.shape[:2]), 1)
+    grey = cv2.cvtColor(frame[..., :3], cv2.COLOR_RGB2GRAY)
+    return cv2.blur(cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA), (3, 3))
+
+
+def _differ(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(np.count_nonzero(cv2.absdiff(a, b) > GREY_LEVELS) >= MIN_PIXELS)
+
+
+def is_still(frames: Iterable[np.ndarray]) -> bool:
+    """Whether all the frames show one picture. Reading stops at the first change."""
+    pictures = map(_small, frames)
+    first = next(pictures, None)
+    return first is None or not any(_differ(first, picture) for picture in pictures)
+
+
+def _changes(frames: Iterable[np.ndarray], lag: int) -> Iterator[bool]:
+    recent: deque[np.ndarray] = deque(maxlen=lag + 1)
+    for picture in map(_small, frames):
+        recent.append(picture)
+        yield _differ(recent[0], picture)
+
+
+def _runs(marks: np.ndarray, value: bool) -> Iterator[range]:
+    start = 0
+    for mark, same in groupby(marks.tolist()):
+        run = range(start, start := start + sum(1 for _ in same))
+        if mark == value:
+            yield run
+
+
+def moving_stretches(frames: Iterable[np.ndarray], rate: float) -> tuple[list[range], int]:
+    """The runs of frames in which something moves, and the number of frames.
+
+    A frame must differ from one shortly before it and from one shortly after it, which a cut alone does not cause.
+    """
+    lag, least = max(round(LAG_SECONDS * rate), 1), MIN_SECONDS * rate
+    from_past = np.fromiter(_changes(frames, lag), bool)
+    moving = from_past & np.append(from_past[lag:], from_past[-lag:])
+    for value in (False, True):  # brief pauses are bridged, and then brief flickers dropped
+        for run in list(_runs(moving, value)):
+            if len(run) < least:
+                moving[run.start : run.stop] = not value
+    return list(_runs(moving, True)), len(moving)

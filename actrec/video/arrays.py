@@ -1,0 +1,45 @@
+"""Frames in memory. They go through a lossless file, so that they are treated exactly as a file's are."""
+
+import math
+import uuid
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from actrec.errors import ActrecError
+from actrec.video.info import check_size
+from actrec.video.writer import write_video
+
+Video = str | PathLike[str] | Iterable[ArrayLike]
+
+MAX_RATE = 1000
+
+
+def _checked(frames: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
+    shape = None
+    for frame in map(np.asarray, frames):
+        shape = shape or frame.shape
+        if frame.dtype != np.uint8 or frame.shape != shape or frame.ndim < 2 or shape[2:] not in {(), (1,), (3,)}:
+            raise ActrecError(
+                f"Got a {frame.dtype} frame of shape {frame.shape}. Expected a video as (frames, height, width, 3) "
+                "uint8 RGB, or as (frames, height, width) grey, with frames of one size."
+            )
+        if shape[2:] == () and shape[1] == 3:
+            raise ActrecError(f"Got one picture, or frames of shape {shape}. Expected (frames, height, width, 3).")
+        check_size(*shape[:2])
+        yield np.ascontiguousarray(np.broadcast_to(np.atleast_3d(frame), (*shape[:2], 3)))
+    if shape is None:
+        raise ActrecError("Got a video with no frames.")
+
+
+def as_file(video: Video, rate: float, folder: Path) -> Path:
+    """A path as it is, or a new file in `folder` that shows the frames at `rate` a second."""
+    if isinstance(video, str | PathLike):
+        return Path(video).expanduser()
+    if not (math.isfinite(rate) and 1 / MAX_RATE <= rate <= MAX_RATE):
+        raise ActrecError(f"rate is {rate}. Expected frames a second, up to {MAX_RATE}.")
+    write_video(path := folder / f"{uuid.uuid4().hex}.nut", _checked(video), rate=rate, lossless=True)
+    return path
