@@ -4,14 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from actrec.descriptors import Descriptors
     from actrec.drawing import draw
     from actrec.errors import ActrecError
     from actrec.recognizer import Recognizer
     from actrec.verbs import check, evaluate, fit, train
 
-__all__ = ["ActrecError", "Recognizer", "check", "draw", "evaluate", "fit", "train"]
+__all__ = ["ActrecError", "Descriptors", "Recognizer", "check", "draw", "evaluate", "fit", "train"]
 
-_MODULES = {"ActrecError": "errors", "Recognizer": "recognizer", "draw": "drawing"}
+_MODULES = {"ActrecError": "errors", "Descriptors": "descriptors", "Recognizer": "recognizer", "draw": "drawing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """Local descriptors, as features hand them to the cache and the encoders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,10 @@ class Descriptors(NamedTuple):
 
     values: np.ndarray
     positions: np.ndarray
+
+    @classmethod
+    def joined(cls, chunks: Iterable["Descriptors"]) -> "Descriptors":
+        return cls(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def columns(channels: Sequence[Channel]) -> dict[str, slice]:

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -19,6 +20,13 @@ def _keep_wandb_local(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "wandb-home"))
+
+
+@pytest.fixture(autouse=True)
+def _drop_the_commands_log_handler():
+    """It holds the test's captured stream."""
+    yield
+    logging.getLogger("actrec").handlers.clear()
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +57,8 @@ def backbones(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _tiny_set(tmp_path_factory):
+def shared_set(tmp_path_factory):
+    """Not to be changed."""
     root = tmp_path_factory.mktemp("tiny")
     write_classes(root / "train", 5)
     write_classes(root / "test", 2, first_seed=100)
@@ -57,6 +66,6 @@ def _tiny_set(tmp_path_factory):
 
 
 @pytest.fixture
-def tiny_set(_tiny_set, tmp_path):
+def tiny_set(shared_set, tmp_path):
     """A copy, free to change, of train/ and test/ folders with three classes. Two are each other's mirror image."""
-    return shutil.copytree(_tiny_set, tmp_path / "videos")
+    return shutil.copytree(shared_set, tmp_path / "videos")

@@ -89,19 +89,19 @@ def test_a_bag_averages_different_networks_and_is_restored_as_one():
         [Network(one)(data.vectors[:, None])[:, 0].softmax(1) for one in bag.network.members()]
     ).detach()
     assert len(votes.unique(dim=0)) == 8
-    torch.testing.assert_close(bag(data.vectors), votes.mean(0))
+    torch.testing.assert_close(bag(data.vectors).softmax(1), votes.mean(0))
 
 
 @reductions
 @pytest.mark.parametrize("n_held_out", [0, 9])
 def test_the_hybrid_learns_and_is_restored_whole(reduction, n_held_out):
     classifier, test = fitted(blobs(45, n_held_out=n_held_out), reduction=reduction), blobs(30, seed=1)
-    scores = classifier(test.vectors).detach()
+    scores = classifier.scores(test.vectors)
     assert torch.equal(scores.argmax(1), labels_of(test))
     assert scores.sum(1) == pytest.approx(1, abs=1e-5)
     restored = HybridClassifier(reduction=reduction, width=256, max_epochs=30)
     restored.restore(classifier.tensors())
-    assert torch.equal(restored(test.vectors), scores)
+    assert torch.equal(restored.scores(test.vectors), scores)
     assert restored.notes() == classifier.notes()
 
 

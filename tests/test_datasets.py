@@ -112,6 +112,19 @@ def test_subfolders_are_groups_even_if_one_class_has_a_single_source(tmp_path):
         assert len({clip.path.parent.name for clip in split.test} - {"jump"}) == 1
 
 
+@pytest.mark.parametrize(("others", "trained", "tested"), [(["val"], 2, "val"), (["Valid", "test"], 3, "test")])
+def test_validation_videos_are_tested_on_only_if_there_are_no_others(tmp_path, others, trained, tested):
+    touch(tmp_path, "train/a/1.mp4", "train/b/1.mp4", *(f"{name}/a/1.mp4" for name in others))
+    [split] = Folder(root=tmp_path).read().splits
+    assert (len(split.train), [clip.path.parts[-3] for clip in split.test]) == (trained, [tested])
+
+
+@pytest.mark.parametrize(("count", "n_splits"), [(250, 5), (251, 1)])
+def test_only_a_small_set_is_cross_validated(tmp_path, count, n_splits):
+    touch(tmp_path, *(f"{label}/{number}.mp4" for label in "ab" for number in range(count)))
+    assert len(Folder(root=tmp_path).read().splits) == n_splits
+
+
 def test_a_given_split_may_repeat_file_names(tmp_path):
     touch(tmp_path, "Training/a/1.avi", "Training/b/1.avi", "testing/a/1.avi")
     [split] = Folder(root=tmp_path).read().splits
@@ -125,7 +138,7 @@ def test_a_given_split_may_repeat_file_names(tmp_path):
         (["1.mp4", "2.mp4"], "one level too deep"),
         (["set/a/1.mp4", "set/b/1.mp4"], "Did you mean dataset.root=.*set"),
         (["a/1.mp4", "a/2.mp4", "b/1.mp4"], r"(?s)needs two different videos.*b"),
-        (["train/a/1.mp4", "train/b/1.mp4", "val/a/1.mp4"], "no test/"),
+        (["train/a/1.mp4", "train/b/1.mp4", "test/1.mp4"], "test has no class folders"),
     ],
 )
 def test_folders_that_cannot_be_used(tmp_path, names, message):

@@ -38,15 +38,22 @@ def test_mirroring_is_off_where_direction_matters(tiny_set, tmp_path):
 
 @pytest.mark.parametrize(
     ("flipped", "stacked", "mirror"),
-    [("1100 1100", "1110 1100", True), ("1100 1100", "1100 1100", False), ("1111 0100", "1111 1111", False)],
-    ids=["helps", "ties", "helps but flips a class"],
+    [
+        ("111110 111110", "111111 111110", True),
+        ("111110 111110", "111110 111110", False),
+        ("111110 010000", "111111 111110", True),
+        ("111110 010000", "111111 111100", False),
+        ("111110 010000", "111111 111111", False),
+    ],
+    ids=["helps", "ties", "flips a class that loses nothing", "merges a class", "too few to prove"],
 )
 def test_the_rule_for_mirroring(flipped, stacked, mirror):
     def right(*rows):
         return np.array([[mark == "1" for mark in row.replace(" ", "")] for row in rows])
 
-    fitter = Mock(task=Mock(classes=["a", "b"]), targets=np.eye(2, dtype=bool).repeat(4, axis=0))
-    fitter.cross_validate.side_effect = [right("1100 1100", flipped), right(stacked)]
+    fitter = Mock(task=Mock(classes=["a", "b"]), targets=np.eye(2, dtype=bool).repeat(6, axis=0))
+    plain = "111110 111100" if "0" not in stacked else "111110 111110"
+    fitter.cross_validate.side_effect = [right(plain, flipped), right(stacked)]
     store = DescriptorStore(None, DAFS(extractor=IDT()), None)
     assert settle_mirroring(store, None, fitter, published=False)[0].features.mirror is mirror
 
@@ -62,7 +69,7 @@ def test_test_videos_do_not_move_the_model(tiny_set, tmp_path):
 
 
 def test_our_own_split_cross_validates_then_refits_on_everything(tiny_set, tmp_path):
-    metrics, rows = train(tiny_set / "train", tmp_path, "features=idt", "dataset.split=all", "trainer.max_epochs=2")
+    metrics, rows = train(tiny_set / "train", tmp_path, "features=idt", "trainer.max_epochs=2")
     assert len(metrics["splits"]) == 5
     assert len({row["path"] for row in rows}) == len(rows) == 15
     right = [[row["label"] == row["predicted"] for row in rows if row["split"] == split] for split in "12345"]
@@ -73,7 +80,7 @@ def test_our_own_split_cross_validates_then_refits_on_everything(tiny_set, tmp_p
 
 def test_two_classes_of_two_videos(tiny_set, tmp_path):
     shutil.rmtree(tiny_set / "test/down")
-    metrics, rows = train(tiny_set / "test", tmp_path)
+    metrics, rows = train(tiny_set / "test", tmp_path, "dataset.split=1")
     assert len(rows) == 2
     assert [row["videos"] for row in metrics["per_class"]] == [1, 1]
     assert float(rows[0]["left"]) + float(rows[0]["right"]) == pytest.approx(1)

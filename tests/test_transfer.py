@@ -11,11 +11,11 @@ QUICK = ["features=idt", "classifier.width=64"]
 
 
 @pytest.fixture(scope="module")
-def bases(_tiny_set, tmp_path_factory):
+def bases(shared_set, tmp_path_factory):
     """A model of three classes for each reduction."""
     folders = {name: tmp_path_factory.mktemp(name) for name in ("hybrid_fv_pca", "hybrid_fv")}
     for name, folder in folders.items():
-        train(_tiny_set, folder, f"experiment={name}", *QUICK)
+        train(shared_set, folder, f"experiment={name}", *QUICK)
     return {name: folder / "run/model" for name, folder in folders.items()}
 
 

@@ -65,11 +65,13 @@ def test_nearly_equal_rates_give_one_working_format():
     assert len({VideoReader().fitted_to([VideoInfo((240, 320), 1, rate, 9)]) for rate in (29.86, 29.97, 30)}) == 1
 
 
-def test_a_bounded_reader_changes_only_what_exceeds_its_videos():
+def test_a_bounded_reader_changes_only_what_lies_outside_its_videos():
     own = [VideoInfo((240, 320), 1.1, 25, 100), VideoInfo((226, 400), 1, 29.97, 100)]
     reader, phone = VideoReader().bounded_by(own), VideoInfo((3840, 2160), 1, 60, 100)
     assert [(reader.shape(video), reader.length(video)) for video in own] == [(video.shape, 100) for video in own]
     assert (reader.shape(phone), reader.length(phone)) == ((427, 240), 50)
+    small = VideoInfo((113, 200), 1, 12.5, 100)
+    assert (reader.shape(small), reader.length(small)) == ((226, 400), 200)
 
 
 def test_timestamps_overrule_a_false_rate(tmp_path):

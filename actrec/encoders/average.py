@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from actrec.descriptors import Channel, Descriptors
-from actrec.encoders.base import Encoder, check_sample
+from actrec.encoders.base import Encoder, Fitting
 from actrec.encoders.normalization import Normalization, join
 from actrec.settings import checked
 from actrec.stage import State
@@ -29,17 +28,8 @@ class Average(Encoder):
     def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
         return sum(channel.size for channel in channels)
 
-    def fit(
-        self,
-        sample: Descriptors,
-        channels: Sequence[Channel],
-        *,
-        seed: int,
-        device: torch.device,
-        targets: np.ndarray | None = None,
-    ) -> None:
-        check_sample(sample)
-        self.restore({"sizes": torch.tensor([channel.size for channel in channels], device=device)})
+    def _fit(self, job: Fitting) -> None:
+        self.restore({"sizes": torch.tensor([channel.size for channel in job.channels], device=job.device)})
 
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
         sizes, n_rows = self.sizes.tolist(), 0

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +13,14 @@ from actrec.errors import ActrecError
 from actrec.stage import Stage
 
 
-def check_sample(sample: Descriptors) -> None:
-    if not len(sample.values):
-        raise ActrecError(
-            "No training video gave any descriptors. Trajectories need visible motion, and with the default "
-            "settings at least 16 frames of at least 32x32 pixels."
-        )
+class Fitting(NamedTuple):
+    """The arguments of `Encoder.fit`."""
+
+    sample: Descriptors
+    channels: Sequence[Channel]
+    seed: int
+    device: torch.device
+    targets: np.ndarray | None
 
 
 class Encoder(Stage):
@@ -30,17 +33,25 @@ class Encoder(Stage):
         """Whether `fit` uses its `targets`."""
         return False
 
-    @abstractmethod
     def fit(
         self,
         sample: Descriptors,
         channels: Sequence[Channel],
         *,
-        seed: int,
-        device: torch.device,
+        seed: int = 0,
+        device: torch.device | str = "cpu",
         targets: np.ndarray | None = None,
     ) -> None:
         """`targets` (n, c) bool holds the classes of the video that each row of the `sample` came from."""
+        if not len(sample.values):
+            raise ActrecError(
+                "No training video gave any descriptors. Trajectories need visible motion, and with the default "
+                "settings at least 16 frames of at least 32x32 pixels."
+            )
+        self._fit(Fitting(sample, channels, seed, torch.device(device), targets))
+
+    @abstractmethod
+    def _fit(self, job: Fitting) -> None: ...
 
     @abstractmethod
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
@@ -11,7 +10,7 @@ from tqdm import tqdm
 
 from actrec.descriptors import Channel, Descriptors, columns
 from actrec.encoders import pyramid
-from actrec.encoders.base import Encoder, check_sample
+from actrec.encoders.base import Encoder, Fitting
 from actrec.encoders.gmm import GMM, fit_gmm
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
@@ -111,16 +110,8 @@ class FisherEncoder(Encoder):
         n_cells = pyramid.N_CELLS if self.pyramid else 1
         return self.n_components * (n_cells * cell + SPATIAL_TERMS * self.spatial * len(channels))
 
-    def fit(
-        self,
-        sample: Descriptors,
-        channels: Sequence[Channel],
-        *,
-        seed: int,
-        device: torch.device,
-        targets: np.ndarray | None = None,
-    ) -> None:
-        check_sample(sample)
+    def _fit(self, job: Fitting) -> None:
+        sample, channels, seed, device, _ = job
         n_components = min(self.n_components, max(len(sample.values) // MIN_ROWS_PER_COMPONENT, 1))
         values, positions = (torch.as_tensor(array, device=device) for array in sample)
         generator = torch.Generator().manual_seed(seed)

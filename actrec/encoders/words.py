@@ -7,13 +7,12 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from actrec.descriptors import Channel, Descriptors, columns
-from actrec.encoders.base import Encoder, check_sample
+from actrec.encoders.base import Encoder, Fitting
 from actrec.encoders.codebook import Codebook, Kind, final_size, fit_codebook
 from actrec.encoders.normalization import Normalization, join
 from actrec.errors import ActrecError
@@ -76,16 +75,8 @@ class CodebookEncoder(Encoder):
     def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
         return sum(self.channel_size(self._words_for(n_classes), channel.size) for channel in channels)
 
-    def fit(
-        self,
-        sample: Descriptors,
-        channels: Sequence[Channel],
-        *,
-        seed: int,
-        device: torch.device,
-        targets: np.ndarray | None = None,
-    ) -> None:
-        check_sample(sample)
+    def _fit(self, job: Fitting) -> None:
+        sample, channels, seed, device, targets = job
         if targets is None and self.supervised:
             raise ActrecError(f"The {self.codebook} codebook needs `targets`: the classes of each descriptor's video.")
         classes = torch.zeros(len(sample.values), 0) if targets is None else torch.as_tensor(targets, device=device)

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import count, islice
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.transforms import Transform
+from actrec.video.arrays import checked_frames
 from actrec.video.file import VIDEO_SUFFIXES, VideoFile
 from actrec.video.info import VideoInfo
 from actrec.video.reader import inspect
@@ -82,6 +84,14 @@ class Extractor(Features):
 
         A chunk must follow every few frames, even if it is empty: a video's other versions wait meanwhile.
         """
+
+    def descriptors(self, frames: Iterable[np.ndarray]) -> Descriptors:
+        """All those of some (height, width, 3) uint8 RGB frames, with t as a fraction of them: an encoder's input."""
+        none = Descriptors(*(np.empty((0, n), np.float32) for n in (sum(size for _, size, *_ in self.channels), 3)))
+        counter = count()
+        counted = (frame for frame, _ in zip(checked_frames(frames), counter, strict=False))
+        values, positions = Descriptors.joined([none, *self.describe(VideoFile(Path()), counted)])
+        return Descriptors(values, positions / np.array([1, 1, next(counter)], np.float32))
 
     def times_within(self, start: float, stop: float) -> tuple[float, float]:
         """The range of t, in frames, of the descriptors that stand for these frames."""

@@ -18,7 +18,7 @@ Video = str | PathLike[str] | Iterable[ArrayLike]
 MAX_RATE = 1000
 
 
-def _checked(frames: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
+def checked_frames(frames: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
     shape = None
     for frame in map(np.asarray, frames):
         shape = shape or frame.shape
@@ -41,5 +41,5 @@ def as_file(video: Video, rate: float, folder: Path) -> Path:
         return Path(video).expanduser()
     if not (math.isfinite(rate) and 1 / MAX_RATE <= rate <= MAX_RATE):
         raise ActrecError(f"rate is {rate}. Expected frames a second, up to {MAX_RATE}.")
-    write_video(path := folder / f"{uuid.uuid4().hex}.nut", _checked(video), rate=rate, lossless=True)
+    write_video(path := folder / f"{uuid.uuid4().hex}.nut", checked_frames(video), rate=rate, lossless=True)
     return path

@@ -1,0 +1,123 @@
+"""Tables of paths and labels, as people save them."""
+
+import pytest
+
+from actrec.datasets import sheet
+from actrec.datasets.table import Table, split_labels
+from actrec.errors import ActrecError
+from tests.runs import call, read_run
+from tests.videos import MOVES, moving_patch, write_video
+
+CLEAN = "path,label,group,start,end\nv/a.avi,1,Ann,0.4,1.2\nv/a.avi,3,Ben,1.2,\nv/b é.avi,1,Ann,,\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    for name in ("a.avi", "b é.avi"):
+        write_video(tmp_path / "v" / name, moving_patch((0, 0), n_frames=50, shape=(32, 32)))
+
+    def clips(text, **settings):
+        (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        train, test = Table(root=tmp_path / "t.csv", **settings).listing()
+        return [(clip.path.name, clip.labels, clip.group, clip.span) for clip in (*train, *test)]
+
+    return clips
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("0.4", "0,4").replace("1.2", "1,2"),
+        CLEAN.replace(",", "\t").replace("v/", "v\\"),
+        'My "clips, 2026,,,,\n\n' + CLEAN.replace("\n", "\n,,,,\n\n"),
+        CLEAN.replace("path,label,group,start,end", '"File Name", CLASS ,Person,Start (s),end_time').replace(
+            "3,", " 3 , "
+        ),
+        "n,end,start,group,label,path,\nx,,,ann,1,v/b é.avi,\n,0:02,0:00:01.2,Ben,3,./v/a.avi\n,1.2,.4,Ann,1,v/a.avi",
+        CLEAN + CLEAN,
+    ],
+)
+def test_a_table_saved_another_way_reads_the_same(read, text):
+    segments = [("a.avi", ("1",), "ann", range(10, 30)), ("a.avi", ("3",), "ben", range(30, 50))]
+    assert read(text) == [*segments, ("b é.avi", ("1",), "ann", None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("v/a.avi,run\n", "no heading with the columns path and label"),
+        ("path,label\n", "no rows"),
+        ("path,label,class\nv/a.avi,a,b", "'label' and 'class' could each be the label"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        ("path,label\nv/a.avi,run,fast", "line 2: more cells"),
+        ('path,label\n"v/a.avi,run\nv/a.avi,run', "quotation marks"),
+        ("path,label\n\nv/a.avi,", "line 3: there is no label"),
+        ("path,label\na.avi,x\nb.avi,x\nv/a.avi,y", r"(?s)2 of the 3 videos.*a\.avi.*dataset\.videos"),
+        ("path,label\nv/a.avi,Run\nv/b é.avi,run", "Run and run differ only in case"),
+        ("path,label,split\nv/a.avi,a,train\nv/b é.avi,b,", "line 3: the split is ''"),
+        ("path,label,start,end\nv/a.avi,a,1,0.5", "not after its start"),
+        ("path,label,start,end\nv/a.avi,a,1,40", "lasts only 2.0 s"),
+        ("path,label,start,end\nv/a.avi,a,-1,1", "start is '-1'"),
+        ("path,label,start_frame,end_frame\nv/a.avi,a,1,40", "in seconds"),
+    ],
+)
+def test_an_unclear_table_is_refused_with_the_cause(read, text, message):
+    with pytest.raises(ActrecError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_BYTES"])
+def test_a_table_past_the_limit_is_refused(read, monkeypatch, limit):
+    monkeypatch.setattr(sheet, limit, 2)
+    with pytest.raises(ActrecError, match="the limit for a table"):
+        read(CLEAN)
+
+
+def test_repeated_rows_add_labels_and_paths_may_start_elsewhere(read, tmp_path):
+    assert read("path,label\na.avi,b\na.avi,a", videos=tmp_path / "v")[0][1] == ("a", "b")
+
+
+def test_a_separator_in_a_classes_own_name_is_kept():
+    found = split_labels(["a;b", "c | a", "a", "c", "a, c", "x;y", "swipe, left", "swipe, right"])
+    assert {cell: names for cell, names in found.items() if len(names) > 1} == {
+        "a;b": ("a", "b"),
+        "c | a": ("a", "c"),
+        "a, c": ("a", "c"),
+    }
+    assert split_labels(["x;y"], known=["x", "y"])["x;y"] == ("x", "y")
+
+
+def test_overlapping_segments_of_one_recording_stay_together(read, tmp_path):
+    rows = [f"v/a.avi,{'ab'[n % 2]},{n / 4 + lag},{n / 4 + lag + 0.12}" for n in range(8) for lag in (0, 0.04)]
+    read("\n".join(["path,label,start,end", *rows]))
+    splits = Table(root=tmp_path / "t.csv").read().splits
+    assert len(splits) == 4
+    for _, *sides in splits:
+        train, test = ({frame for clip in side for frame in clip.span} for side in sides)
+        assert not train & test
+
+
+def test_segments_with_several_labels_train_and_evaluate(tmp_path, capsys):
+    rows = ["Path;Labels;Start;End;Split"]
+    for day in range(5):
+        frames = [
+            frame for index, move in enumerate(MOVES.values()) for frame in moving_patch(move, seed=3 * day + index)
+        ]
+        write_video(tmp_path / f"day{day}.mp4", frames)
+        for index, labels in enumerate(["left|across", "right|across", "down"]):
+            rows.append(f"day{day}.mp4;{labels};{0.8 * index};{0.8 * index + 0.8};{'train' if day else 'test'}")
+    (table := tmp_path / "my [labels], v=2.csv").write_text("\n".join(rows))
+    settings = ["experiment=fv_svm", "features=idt", "encoder.n_components=8", "workers=1", "logger.mode=disabled"]
+    call("train", str(table), *settings, f"cache_dir={tmp_path}/cache", f"output_dir={tmp_path}/run")
+    metrics, tested = read_run(tmp_path / "run")
+    assert (metrics["metric"], metrics["score"]) == ("mAP", 100)
+    assert [row["path"].rpartition("#")[2] for row in tested] == ["0-19", "20-39", "40-59"]
+    assert [set(row["predicted"].split(";")) for row in tested] == [set(row["label"].split(";")) for row in tested]
+    call("evaluate", str(tmp_path / "run"), str(table), f"--output-dir={tmp_path}/again")
+    assert "12 training videos are left out" in capsys.readouterr().out
+    assert [float(row["down"]) for row in read_run(tmp_path / "again")[1]] == pytest.approx(
+        [float(row["down"]) for row in tested], abs=1e-5
+    )
