@@ -13,6 +13,14 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def rows_at_once(device: torch.device) -> int:
+    """Of descriptors: few enough for a CPU's cache, or enough to fill a GPU.
+
+    Rows of 1,024 values would all compete for the same sets of the cache.
+    """
+    return 1088 if device.type == "cpu" else 2**19
+
+
 def inner(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T` without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
     if a.device.type == "cpu" and torch.backends.mkldnn.is_available() and a.numel() and b.numel():

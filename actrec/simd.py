@@ -124,11 +124,34 @@ ramp = _lanewise(_FLOATS, lambda _: _FLOATS.llvm([float(lane) for lane in range(
 where = _lanewise(_FLOATS, lambda builder, mask, a, b: builder.select(mask, a, b), 3)
 minimum = _lanewise(_FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), 2)
 maximum = _lanewise(_FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), 2)
+bits = _lanewise(
+    types.uint64, lambda builder, mask: builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)), 1
+)
 absolute = _llvm_call("fabs")
 floor = _llvm_call("floor")
 sqrt = _llvm_call("sqrt")
 lowest = _llvm_call("vector.reduce.fmin", types.float32)
 highest = _llvm_call("vector.reduce.fmax", types.float32)
+
+
+def _power_of_two(builder: ir.IRBuilder, whole: ir.Value) -> ir.Value:
+    integers = ir.VectorType(ir.IntType(32), LANES)
+    biased = builder.add(builder.fptosi(whole, integers), integers([127] * LANES))
+    return builder.bitcast(builder.shl(biased, integers([23] * LANES)), _FLOATS.llvm)
+
+
+_exp2_of_whole = _lanewise(_FLOATS, _power_of_two, 1)
+
+
+@inline
+def exp(x: Any) -> Any:
+    """For x up to 0, within a few parts in ten million. It stays above 2**-64, far from the slow denormals."""
+    x = maximum(x * math.log2(math.e), -64)
+    whole = floor(x + 0.5)
+    r = (x - whole) * math.log(2)
+    return _exp2_of_whole(whole) * (
+        1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    )
 
 
 def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> tuple[ir.Value, ir.VectorType]:

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from commands import measure
+from commands import ACTREC, measure
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
     scores = []
     for seed in arguments.seeds:
         with tempfile.TemporaryDirectory() as folder:
-            cost = measure("train.py", "dataset.split=all", *overrides, f"seed={seed}", f"output_dir={folder}")
+            cost = measure(*ACTREC, "train", "dataset.split=all", *overrides, f"seed={seed}", f"output_dir={folder}")
             metrics = json.loads(Path(folder, "metrics.json").read_bytes())
         scores.append(metrics["score"])
         splits = " ".join(f"{score:.1f}" for score in metrics["splits"].values())

@@ -8,8 +8,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-
 
 class Cost(NamedTuple):
     """`peak_mb` is the resident memory of the largest single process. Linux only."""
@@ -19,10 +17,14 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
-def measure(script: str, *overrides: str) -> Cost:
+ACTREC = ("-c", "from actrec.cli.main import main; main()")
+
+
+def measure(*arguments: str | Path) -> Cost:
+    """Python with these arguments, such as `ACTREC` and a command."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, CHECKOUT / script, *overrides], stdout=output, stderr=output)
+        process = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - start
         if status:

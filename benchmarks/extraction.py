@@ -1,26 +1,30 @@
-"""The cost of `extract.py` on UCF-101 clips, in yardsticks a frame, with one worker and with two.
+"""`actrec extract` and `actrec predict`, each timed whole: start-up, hashing, decoding and writing count.
 
-    python benchmarks/extraction.py DIR [--clips 80] [--rounds 3] [--features idt idt_reference]
-
-A yardstick is the CPU time of one call of OpenCV's Farneback flow on the same frames, on one thread. It is
-measured before and after each run, since a shared machine's speed drifts. The command is timed whole, on an empty
-cache: start-up, hashing, decoding and writing count. Only Numba's compilation does not.
+The C++ tool is not run. It takes 6.0 yardsticks a frame, where a yardstick is the CPU time of OpenCV's Farneback flow
+on the same frames and one thread. That is measured before and after each run, since a shared machine's speed drifts.
 """
 
-import argparse
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
 import cv2
-from commands import Cost, measure
+from commands import ACTREC, Cost, measure
+from material import Material
+from timing import Row, race
 
-from actrec.datasets.ucf101 import UCF101
+import actrec
+from actrec.hardware import available_cores
+from actrec.video.decoders import probe
 from actrec.video.reader import VideoReader
+from actrec.video.writer import write_video
 
 CPP_TOOL_YARDSTICKS = 6.0
 YARDSTICK_EVERY = 30
+N_CLIPS = 80
 
 
 def lay_out(videos: list[Path], root: Path) -> None:
@@ -49,39 +53,66 @@ def yardstick(videos: list[Path]) -> tuple[float, int]:
 def extract(videos: list[Path], *overrides: str) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         lay_out(videos, root := Path(folder, "data"))
-        return measure("extract.py", "dataset=ucf101", f"dataset.root={root}", f"cache_dir={folder}/cache", *overrides)
+        return measure(
+            *ACTREC, "extract", "dataset=ucf101", f"dataset.root={root}", f"cache_dir={folder}/cache", *overrides
+        )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("root", type=Path, help="UCF-101, or a part of it, as published")
-    parser.add_argument("--clips", type=int, default=80, help="how many to take, evenly spaced")
-    parser.add_argument("--features", nargs="+", default=["idt"])
-    parser.add_argument("--workers", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=1, help="how often to repeat it all")
-    parser.add_argument("--set", nargs="+", default=[], help="further overrides")
-    arguments = parser.parse_args()
-    every = sorted(clip.path for clip in UCF101(root=arguments.root).read().clips)
-    count = min(arguments.clips, len(every))
-    videos = [every[index * len(every) // count] for index in range(count)]
-    for features in arguments.features:
-        extract(videos[:2], f"features={features}", *arguments.set, "workers=1")
-    unit, n_frames = yardstick(videos)
-    print(f"{count} clips, {n_frames:,} frames")
-    print("features       workers  wall s  CPU ms/frame  yardstick ms  yardsticks  vs C++  speed-up  peak MB")
-    for features in arguments.features * arguments.rounds:
-        walls = []
-        for workers in arguments.workers:
-            wall, cpu, peak = extract(videos, f"features={features}", *arguments.set, f"workers={workers}")
-            before, (unit, _) = unit, yardstick(videos)
-            walls.append(wall)
-            frame_ms, stick_ms = 1000 * cpu / n_frames, 1000 * (before + unit) / 2
-            print(
-                f"{features:14} {workers:7} {wall:7.1f} {frame_ms:13.2f} {stick_ms:13.2f} {frame_ms / stick_ms:11.3f}"
-                f" {CPP_TOOL_YARDSTICKS * stick_ms / frame_ms:6.1f}x {walls[0] / wall:8.2f}x {peak:8.0f}",
-                flush=True,
-            )
+def _in_yardsticks(work: str, videos: list[Path], features: str, target: float | None) -> Row:
+    extract(videos[:2], f"features={features}", "workers=1")  # Numba may have to compile
+    before, n_frames = yardstick(videos)
+    cost = extract(videos, f"features={features}", "workers=1")
+    total = n_frames * (before + yardstick(videos)[0]) / 2
+    note = f"{cost.cpu_seconds / total:.3f} yardsticks, {1000 * cost.cpu_seconds / n_frames:.2f} ms a frame"
+    return Row(
+        f"{features}, {work}", "C++ tool, by yardstick", cost.cpu_seconds, CPP_TOOL_YARDSTICKS * total, target, note
+    )
 
 
-if __name__ == "__main__":
-    main()
+def _paths(material: Material, count: int = N_CLIPS) -> list[Path]:
+    return [clip.path for clip in material.spread(count)]
+
+
+def idt(material: Material) -> Iterator[Row]:
+    yield _in_yardsticks("320x240", _paths(material), "idt", 20)
+
+
+def idt_reference(material: Material) -> Iterator[Row]:
+    yield _in_yardsticks("320x240", _paths(material), "idt_reference", 5)
+
+
+def other_sizes(material: Material) -> Iterator[Row]:
+    """The clips are scaled, and extracted at that size. A user's 720p videos would be brought down to 240."""
+    for size, count in {(160, 120): N_CLIPS, (1280, 720): N_CLIPS // 10}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            copies = {Path(folder, "clips", f"{path.stem}.mp4"): path for path in _paths(material, count)}
+            for copy, path in copies.items():
+                write_video(copy, (cv2.resize(frame, size) for frame in VideoReader().frames(path)))
+            yield _in_yardsticks("{}x{}".format(*size), list(copies), "idt", None)
+
+
+def dafs(material: Material) -> Iterator[Row]:
+    videos = _paths(material, N_CLIPS // 2)
+    stacked, plain, parallel = race(
+        lambda: extract(videos, "features=idt_dafs", "workers=1"),
+        lambda: extract(videos, "features=idt", "workers=1"),
+        lambda: extract(videos, "features=idt_dafs"),
+        rounds=1,
+    )
+    note = f"{stacked.seconds / plain.seconds:.2f} times the cost"
+    yield Row("DAFS, 8 versions", "one plain extraction", stacked.seconds, plain.seconds, 1 / 2.2, note)
+    yield Row(f"DAFS, {available_cores()} workers", "one worker", parallel.seconds, stacked.seconds, None)
+
+
+def predict(material: Material) -> Iterator[Row]:
+    """With the default model, fitted on two clips a class, on the three clips that are nearest to 7 s long."""
+    clips = {clip.stratum + str(row % 2): clip for row, clip in enumerate(material.clips)}.values()
+    videos = sorted((clip.path for clip in material.clips), key=lambda path: abs(probe(path).seconds - 7))[:3]
+    model = actrec.fit([clip.path for clip in clips], [clip.labels for clip in clips], cache_dir=material.cache_dir)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(folder)
+        commands = [("-c", "import torch"), *((*ACTREC, "predict", folder, video) for video in videos)]
+        bare, *others = race(*(partial(measure, *command) for command in commands), rounds=5)
+    for video, ours in zip(videos, others, strict=True):
+        note = f"{ours.seconds / bare.seconds:.2f} times its time"
+        yield Row(f"predict {video.stem}", "import torch", ours.seconds, bare.seconds, 1 / 4, note)

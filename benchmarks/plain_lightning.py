@@ -1,8 +1,9 @@
-"""The sweep's baseline: a configuration as an ordinary Lightning job, with torch's layers, loader and default Adam."""
+"""A baseline: a configuration as an ordinary Lightning job, with torch's layers, loader and default Adam."""
 
 import logging
 import warnings
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor, nn
@@ -18,7 +19,7 @@ class Plain(LightningModule):
     def __init__(self, settings: HybridClassifier, n_inputs: int, n_classes: int) -> None:
         super().__init__()
         self.layers = nn.Sequential()
-        for _ in range(settings.depth - 1):
+        for _ in range(settings.depth - (settings.reduction == "pca")):
             self.layers.extend([nn.Linear(n_inputs, settings.width, bias=False), nn.BatchNorm1d(settings.width)])
             self.layers.extend([nn.ReLU(), nn.Dropout(settings.dropout)])
             n_inputs = settings.width
@@ -34,25 +35,26 @@ class Plain(LightningModule):
         self.log("val_score", (self.layers(batch[0]).argmax(1) == batch[1]).float().mean())
 
 
+def plain_fit(
+    settings: HybridClassifier, data: TrainingSet, epochs: int, device: torch.device, *, validate: bool = False
+) -> Plain:
+    def loader(rows: np.ndarray | slice, *, shuffle: bool) -> DataLoader:
+        pairs = TensorDataset(data.vectors.cpu()[rows], data.targets.int().argmax(1)[rows])
+        return DataLoader(pairs, settings.batch_size, shuffle)
+
+    module = Plain(settings, data.vectors.shape[1], data.targets.shape[1])
+    training = loader(data.rest(0) if validate else slice(None), shuffle=True)
+    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    with warnings.catch_warnings(action="ignore"):
+        trainer = Trainer(max_epochs=epochs, accelerator=device.type, devices=1, num_sanity_val_steps=0, **quiet)  # type: ignore[arg-type]
+        trainer.fit(module, training, loader(data.folds[0], shuffle=False) if validate else None)
+    return module
+
+
 def plain_job(settings: HybridClassifier, data: TrainingSet, inputs: Inputs, epochs: int, device: torch.device) -> None:
     """All the epochs with a fold held out, then a refit of so many `epochs`. The reduction is given to it free."""
-    labels = data.targets.int().argmax(1)
-
-    def loader(vectors: Tensor, rows: object, *, shuffle: bool) -> DataLoader:
-        return DataLoader(TensorDataset(vectors.cpu()[rows], labels[rows]), settings.batch_size, shuffle)  # type: ignore[index]
-
-    choosing = [
-        loader(inputs.choosing, data.rest(0), shuffle=True),
-        loader(inputs.choosing, data.folds[0], shuffle=False),
-    ]
-    phases = [(choosing, settings.max_epochs), ([loader(inputs.final, slice(None), shuffle=True)], epochs)]
-    for loaders, count in phases:
-        quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
-        with warnings.catch_warnings(action="ignore"):
-            trainer = Trainer(max_epochs=count, accelerator=device.type, devices=1, num_sanity_val_steps=0, **quiet)  # type: ignore[arg-type]
-            trainer.fit(
-                Plain(settings, len(loaders[0].dataset[0][0]), data.targets.shape[1]), loaders[0], loaders[1:] or None
-            )
+    plain_fit(settings, data._replace(vectors=inputs.choosing), settings.max_epochs, device, validate=True)
+    plain_fit(settings, data._replace(vectors=inputs.final), epochs, device)
 
 
 def even_sample(grid: list[HybridClassifier]) -> list[int]:

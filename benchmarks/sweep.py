@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from commands import measure
+from commands import ACTREC, measure
 from plain_lightning import even_sample, plain_job
 
 from actrec.cli.config import Builder
@@ -31,8 +31,10 @@ def main() -> None:
         sys.exit(
             f"{cache} holds trials of an earlier sweep, which would be reused. Delete its trials and reduced folders."
         )
-    measure("train.py", "experiment=fv_svm", *overrides, f"output_dir={folder / 'svm'}", "logger.mode=disabled")
-    ours = measure("train.py", "-m", "experiment=hybrid_fv_pca", "sweep=hybrid480", *overrides, f"output_dir={folder}")
+    measure(*ACTREC, "train", "experiment=fv_svm", *overrides, f"output_dir={folder / 'svm'}", "logger.mode=disabled")
+    ours = measure(
+        *ACTREC, "train", "-m", "experiment=hybrid_fv_pca", "sweep=hybrid480", *overrides, f"output_dir={folder}"
+    )
     print(f"sweep: {ours.wall_seconds:.0f} s, {ours.peak_mb:.0f} MB", flush=True)
 
     configurations = Plan.load(folder).configurations

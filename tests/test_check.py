@@ -22,7 +22,7 @@ def test_it_names_each_kind_of_trouble_and_caches_nothing(tiny_set, tmp_path, ca
     shutil.copy(tiny_set / "train/left/000.avi", tiny_set / "test/right/twin.avi")
     write_video(tiny_set / "train/down/short.mp4", moving_patch((0, 2), n_frames=8, shape=(160, 90)), rate=50)
     (tiny_set / "train/left/empty.mp4").touch()
-    call("check", tiny_set.rename("我的 [clips], ${a}=1").name, "encoder.n_components=8")
+    call("check", tiny_set.rename("我的 [clips], #a=1").name, "encoder.n_components=8")
     text = capsys.readouterr().out
     expected = ["24 videos in 3 classes", "8       8       5       3  right", "100x80 (22), 90x160 (1)", "50 fps (1)"]
     expected += ["empty.mp4: the file is empty", "with other labels: 1", "copies of training videos", "short.mp4"]

@@ -56,7 +56,7 @@ def test_a_table_saved_another_way_reads_the_same(read, text):
         ('path,label\n"v/a.avi,run\nv/a.avi,run', "quotation marks"),
         ("path,label\n\nv/a.avi,", "line 3: there is no label"),
         ("path,label\na.avi,x\nb.avi,x\nv/a.avi,y", r"(?s)2 of the 3 videos.*a\.avi.*dataset\.videos"),
-        ("path,label\nv/a.avi,Run\nv/b é.avi,run", "Run and run differ only in case"),
+        ("path,label\nv/a.avi,Run\nv/b é.avi,run", "'Run' and 'run' are nearly alike"),
         ("path,label,split\nv/a.avi,a,train\nv/b é.avi,b,", "line 3: the split is ''"),
         ("path,label,start,end\nv/a.avi,a,1,0.5", "not after its start"),
         ("path,label,start,end\nv/a.avi,a,1,40", "lasts only 2.0 s"),

@@ -43,13 +43,6 @@ def resolved(config: DictConfig) -> dict[str, Any]:
         raise ActrecError(f"Invalid settings: {error}") from error
 
 
-def _literal(value: Any) -> Any:
-    """`instantiate` would expand a path's `${...}` a second time."""
-    if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
-    return value.replace("${", r"\${") if isinstance(value, str) else value
-
-
 class RunSettings(BaseModel, extra="forbid"):
     """The top-level keys of conf/config.yaml."""
 
@@ -107,7 +100,7 @@ class Builder:
 
     def build(self, group: str) -> Any:
         with self._collecting(f"{group}."):
-            return instantiate(_literal(reduce(dict.__getitem__, group.split("."), self.settings)), _convert_="all")
+            return instantiate(reduce(dict.__getitem__, group.split("."), self.settings), _convert_="all")
 
     def build_each(self, group: str) -> dict[str, Any]:
         """The features, or the encoder, of each branch by its name."""

@@ -1,6 +1,7 @@
 """The entry points. A command's own module loads only once it runs, so `--help` and workers start quickly."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -57,6 +58,8 @@ def run(command: str) -> None:
         with plain_errors():
             return import_module(f"actrec.cli.{command}").run(config)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names in any script, on any terminal
     vars(task)["command"] = command  # for the sweeper
     _show_log()
     try:

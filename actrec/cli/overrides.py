@@ -24,8 +24,7 @@ def _exists(text: str) -> bool:
 
 
 def _quoted(key: str, value: str) -> str:
-    literal = value.replace("${", r"\${") if _exists(value) else value
-    return f"{key}={QuotedString(literal, Quote.single).with_quotes()}"
+    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
 def _is_data(argument: str, previous: str) -> bool:

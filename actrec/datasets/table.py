@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from unicodedata import normalize
 
 from pydantic.dataclasses import dataclass
 
@@ -34,7 +35,7 @@ _HEADINGS = {
     "start in other units": ("startframe", "firstframe", "startms", "startmin"),
 }
 _COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings}
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)\s*s?")
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*s?")
 _UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)
 
 
@@ -125,9 +126,9 @@ class Table(OwnSource):
         labels = split_labels([row.cells["label"] for row in rows], self.classes)
         spellings = defaultdict(set)
         for name in (name for names in labels.values() for name in names):
-            spellings[name.casefold()].add(name)
+            spellings["".join(filter(str.isprintable, normalize("NFKC", name))).casefold().rstrip(".")].add(name)
         if mixed := [sorted(names) for names in spellings.values() if len(names) > 1]:
-            raise ActrecError(f"{self.root}: the labels {' and '.join(mixed[0])} differ only in case. Use one.")
+            raise ActrecError(f"{self.root}: the labels {' and '.join(map(repr, mixed[0]))} are nearly alike. Use one.")
         return labels
 
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:

@@ -1,7 +1,7 @@
 """What the rest of the pipeline asks of an encoder."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from actrec.descriptors import Channel, Descriptors
 from actrec.errors import ActrecError
+from actrec.linalg import rows_at_once
 from actrec.stage import Stage
 
 
@@ -21,6 +22,27 @@ class Fitting(NamedTuple):
     seed: int
     device: torch.device
     targets: np.ndarray | None
+
+
+def regrouped(chunks: Iterable[Descriptors], device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+    """Values and positions on the `device`, cut or joined to about as many rows as suit it."""
+    step, waiting, n_waiting = rows_at_once(device), [], 0
+    for chunk in chunks:
+        values, positions = (torch.as_tensor(array, device=device) for array in chunk)
+        if 2 * len(values) >= step:
+            yield from zip(values.split(step), positions.split(step), strict=True)
+        elif len(values):
+            waiting.append((values, positions))
+            n_waiting += len(values)
+        if 2 * n_waiting >= step:
+            yield _joined(waiting)
+            waiting, n_waiting = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(pairs: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    return torch.cat([values for values, _ in pairs]), torch.cat([positions for _, positions in pairs])
 
 
 class Encoder(Stage):

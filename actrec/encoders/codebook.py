@@ -30,7 +30,7 @@ class Codebook(nn.Module):
 
     def _excess(self, x: Tensor) -> Tensor:
         """The squared distances, less each row's own square."""
-        return inner(x, self.words).mul_(-2).add_(self.squares)
+        return torch.add(self.squares, products := inner(x, self.words), alpha=-2, out=products)
 
     def distances(self, x: Tensor) -> Tensor:
         """The squared distances (n, m) from the rows of `x` (n, d) to the words."""

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from actrec.descriptors import Channel, Descriptors, columns
 from actrec.encoders import pyramid
-from actrec.encoders.base import Encoder, Fitting
+from actrec.encoders.base import Encoder, Fitting, regrouped
 from actrec.encoders.gmm import GMM, fit_gmm
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
@@ -28,8 +28,9 @@ class STA(nn.Module):
         super().__init__()
         self.enabled = enabled
 
-    def forward(self, x: Tensor, positions: Tensor) -> Tensor:
-        return torch.cat([x, positions], dim=1) if self.enabled else x
+    def forward(self, x: Tensor, positions: Tensor) -> list[Tensor]:
+        """Both are transposed: (d, n) and (3, n). The parts are joined as they are used."""
+        return [x, positions] if self.enabled else [x]
 
 
 class FisherLayer(nn.Module):
@@ -39,9 +40,14 @@ class FisherLayer(nn.Module):
     unit cube: the spatial Fisher vector of Krapac et al. (ICCV 2011).
     """
 
+    scales: Tensor
+
     def __init__(self, pca: PCA, sta: STA, gmm: GMM, *, spatial: bool) -> None:
         super().__init__()
         self.pca, self.sta, self.gmm, self.spatial = pca, sta, gmm, spatial
+        weights, variances = gmm.weights[:, None], gmm.variances
+        scales = torch.stack([(weights * variances).rsqrt(), (2 * weights).rsqrt() / variances])
+        self.register_buffer("scales", scales, persistent=False)
 
     def new_sums(self, n_regions: int) -> Tensor:
         return self.gmm.new_sums(SPATIAL_TERMS * self.spatial).repeat(n_regions, 1, 1)
@@ -50,24 +56,22 @@ class FisherLayer(nn.Module):
         """Add descriptors to one region's `sums`."""
         terms = None
         if self.spatial:
-            standard = (positions - 0.5) * 12**0.5
-            terms = torch.cat([standard, (standard**2 - 1) / 2**0.5], dim=1)
-        self.gmm.accumulate(self.sta(self.pca(values), positions), sums, terms)
+            standard = (positions.T - 0.5) * 12**0.5
+            terms = torch.cat([standard, (standard**2 - 1) / 2**0.5])
+        self.gmm.accumulate(self.sta(self.pca.transposed(values), positions.T), sums, terms)
 
     def _gradients(self, sums: Tensor) -> Tensor:
         """The sum-pooled gradients (2 k d,): every component's for the mean, then for the variance."""
         mass, first, second = self.gmm.moments(sums)
-        weights, variances = self.gmm.weights[:, None], self.gmm.variances
-        by_mean = first / (weights * variances).sqrt()
-        by_variance = (second / variances - mass) / (2 * weights).sqrt()
-        return torch.cat([by_mean, by_variance]).flatten()
+        offsets = torch.stack([first, second.addcmul_(mass, self.gmm.variances, value=-1)])
+        return offsets.mul_(self.scales).flatten().float()
 
     def forward(self, sums: Tensor) -> Tensor:
-        """The channel's unit vector, in float64. Each cell, and the spatial part, is rooted and normalised first."""
+        """The channel's unit vector. Each cell, and the spatial part, is rooted and normalised first."""
         width = self.gmm.coefficients.shape[1]
         parts = [self._gradients(cell[:, :width]) for cell in pyramid.cells(sums)]
         if self.spatial:
-            parts.append((sums.sum(0)[:, width:] / self.gmm.weights[:, None].sqrt()).flatten())
+            parts.append((sums.sum(0)[:, width:] / self.gmm.weights[:, None].sqrt()).flatten().float())
         return normalize(torch.cat([normalize(part, "power_l2") for part in parts]), "l2")
 
 
@@ -77,7 +81,7 @@ class FisherEncoder(Encoder):
     `pyramid` and `spatial` are the paper's STP and SFV, the older ways than `sta` to say where a descriptor lies.
     """
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     @checked
     def __init__(
@@ -99,7 +103,7 @@ class FisherEncoder(Encoder):
         self.channels = nn.ModuleList()
 
     @property
-    def _layers(self) -> list[FisherLayer]:
+    def layers(self) -> list[FisherLayer]:
         return [layer for layer in self.channels if isinstance(layer, FisherLayer)]
 
     def _reduced_size(self, size: int) -> int:
@@ -120,20 +124,20 @@ class FisherEncoder(Encoder):
             x = values[:, span]
             # Past the rank of a small sample, the axes would be arbitrary.
             pca, sta = fit_pca(x, min(self._reduced_size(x.shape[1]), max(len(x) - 1, 1))), STA(self.sta)
-            gmm = fit_gmm(sta(pca(x), positions), n_components, n_iterations=self.n_iterations, generator=generator)
+            joined = torch.cat(sta(pca(x).T, positions.T)).T
+            gmm = fit_gmm(joined, n_components, n_iterations=self.n_iterations, generator=generator)
             self.channels.append(FisherLayer(pca, sta, gmm, spatial=self.spatial))
 
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
-        layers = self._layers
+        layers = self.layers
         sums = [layer.new_sums(pyramid.N_REGIONS if self.pyramid else 1) for layer in layers]
         sizes = [len(layer.pca.mean) for layer in layers]
-        for chunk in chunks:
-            for region, rows in pyramid.regions(chunk) if self.pyramid else [(0, chunk)]:
-                values, positions = (torch.as_tensor(array, device=sums[0].device) for array in rows)
+        for region, rows in pyramid.regions(chunks) if self.pyramid else [(0, chunks)]:
+            for values, positions in regrouped(rows, sums[0].device):
                 for layer, x, total in zip(layers, values.split(sizes, dim=1), sums, strict=True):
                     layer.accumulate(x, positions, total[region])
         vector = torch.cat([layer(total) for layer, total in zip(layers, sums, strict=True)])
-        return normalize(vector, "power_l2" if self.double_norm else "l2").float()
+        return normalize(vector, "power_l2" if self.double_norm else "l2")
 
     def restore(self, state: State) -> None:
         self.channels = nn.ModuleList()
@@ -142,6 +146,6 @@ class FisherEncoder(Encoder):
             self.channels.append(FisherLayer(pca, STA(self.sta), gmm, spatial=self.spatial))
 
     def notes(self) -> list[str]:
-        fitted = len(self._layers[0].gmm.weights)
+        fitted = len(self.layers[0].gmm.weights)
         shrunk = f"Too few descriptors for {self.n_components} Gaussians, so {fitted} were fitted."
         return [shrunk] if fitted < self.n_components else []

@@ -5,16 +5,30 @@ Those run in float32 about the data's centre, and their sums are kept in float64
 """
 
 import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from actrec.linalg import inner
+from actrec.linalg import inner, rows_at_once
+from actrec.threads import single_threaded_pool
 
-CHUNK_ROWS = 2048
+BLOCK_CHUNKS = 8
+PADDING = 64
 MIN_POSTERIOR = 1e-6
 VARIANCE_FLOOR = 1e-3
+
+
+def _posteriors(coefficients: Tensor, powers: Tensor) -> Tensor:
+    """(k, n). Vanishing ones count as zero, since a Fisher vector's roots would magnify their noise."""
+    if not powers.is_cpu:
+        return nn.functional.threshold((powers.T @ coefficients.T).softmax(1), MIN_POSTERIOR, 0, inplace=True).T
+    from actrec.encoders.kernels import softmax_columns  # noqa: PLC0415 (a GPU host needs no Numba)
+
+    softmax_columns((logits := inner(coefficients, powers.T)).numpy(), MIN_POSTERIOR)
+    return logits
 
 
 class Moments(NamedTuple):
@@ -45,39 +59,54 @@ class GMM(nn.Module):
         coefficients = torch.cat([constant[:, None], offsets / variances, -0.5 / variances], dim=1)  # (k, 1 + 2d)
         self.register_buffer("coefficients", coefficients.float(), persistent=False)
 
-    def _powers(self, x: Tensor) -> Tensor:
-        centred = x - self.centre
-        return torch.cat([centred.new_ones(len(x), 1), centred, centred * centred], dim=1)  # (n, 1 + 2d)
+    def _powers(self, parts: Sequence[Tensor], extra: Tensor | None = None) -> Tensor:
+        """1, x, x^2 and any `extra` rows, for x (d, n) in `parts`. Zero columns follow, which add to no sum."""
+        n, d, n_extra = parts[0].shape[1], len(self.centre), 0 if extra is None else len(extra)
+        powers = parts[0].new_empty(1 + 2 * d + n_extra, -(-n // PADDING) * PADDING)
+        ones, centred, squares, rest = powers[:, :n].split([1, d, d, n_extra])
+        sizes = [len(part) for part in parts]
+        for part, centre, target in zip(parts, self.centre[:, None].split(sizes), centred.split(sizes), strict=True):
+            torch.sub(part, centre, out=target)
+        ones.fill_(1)
+        torch.mul(centred, centred, out=squares)
+        if extra is not None:
+            rest.copy_(extra)
+        powers[:, n:] = 0
+        return powers
 
     def forward(self, x: Tensor) -> Tensor:
         """The log-likelihood (n,) of each row of `x` (n, d)."""
-        return inner(self._powers(x), self.coefficients).logsumexp(1)
+        return inner(self.coefficients, self._powers([x.T]).T).logsumexp(0)[: len(x)]
 
     def new_sums(self, n_extra: int = 0) -> Tensor:
         return self.weights.new_zeros(len(self.weights), self.coefficients.shape[1] + n_extra)
 
-    def accumulate(self, x: Tensor, sums: Tensor, extra: Tensor | None = None) -> None:
-        """Add the posterior-weighted powers of `x` (n, d), then any `extra` columns, to `sums` from `new_sums`."""
-        step = CHUNK_ROWS if x.device.type == "cpu" else 64 * CHUNK_ROWS
-        for start in range(0, len(x), step):
-            powers = self._powers(x[start : start + step])
-            posteriors = inner(powers, self.coefficients).softmax(1)  # (n, k)
-            # Vanishing posteriors would be denormal, and a Fisher vector's roots would magnify their noise.
-            nn.functional.threshold(posteriors, MIN_POSTERIOR, 0, inplace=True)
-            if extra is not None:
-                powers = torch.cat([powers, extra[start : start + step]], dim=1)
-            sums += inner(powers.T, posteriors.T).T
+    def accumulate(self, parts: Sequence[Tensor], sums: Tensor, extra: Tensor | None = None) -> None:
+        """Add the posterior-weighted powers of some rows, then any `extra` terms, to `sums` from `new_sums`.
+
+        The rows come transposed, (d, n), and in `parts` of a few dimensions each, so that nothing is copied twice.
+        """
+        powers = self._powers(parts, extra)
+        sums += inner(_posteriors(self.coefficients, powers[: self.coefficients.shape[1]]), powers)
 
     def moments(self, sums: Tensor) -> Moments:
         mass, linear, square = sums.split([1, self.means.shape[1], self.means.shape[1]], dim=1)
         offsets = self.means - self.centre
-        return Moments(mass, linear - mass * offsets, square - 2 * offsets * linear + mass * offsets**2)
+        first = linear.addcmul(mass, offsets, value=-1)
+        return Moments(mass, first, square.addcmul(offsets, linear + first, value=-1))
 
 
-def em_step(gmm: GMM, x: Tensor, floor: Tensor) -> GMM:
+def em_step(gmm: GMM, x: Tensor, floor: Tensor, spread_over: Callable[..., Iterable[Tensor]] = map) -> GMM:
     """One iteration. Variances stay above `floor` (d,), and a component that draws no rows stays where it is."""
-    sums = gmm.new_sums()
-    gmm.accumulate(x, sums)
+    step = rows_at_once(x.device)
+
+    def summed(block: Tensor) -> Tensor:
+        own = gmm.new_sums()
+        for chunk in block.split(step, dim=1):
+            gmm.accumulate([chunk], own)
+        return own
+
+    sums = reduce(Tensor.add_, spread_over(summed, x.T.split(BLOCK_CHUNKS * step, dim=1)))
     mass, first, second = gmm.moments(sums)
     mass = mass.clamp(min=MIN_POSTERIOR)
     shift = first / mass
@@ -90,6 +119,8 @@ def fit_gmm(x: Tensor, n_components: int, *, n_iterations: int, generator: torch
     spread = spread.clamp(min=1e-6 * spread.max()).clamp(min=1e-12)  # a column, or every one, may be constant
     picks = torch.randperm(len(x), generator=generator)[:n_components].to(x.device)
     gmm = GMM(spread.new_full((n_components,), 1 / n_components), x[picks].double(), spread.repeat(n_components, 1))
-    for _ in range(n_iterations):
-        gmm = em_step(gmm, x, VARIANCE_FLOOR * spread)
+    x = x.T.contiguous().T
+    with single_threaded_pool(torch.get_num_threads()) as pool:
+        for _ in range(n_iterations):
+            gmm = em_step(gmm, x, VARIANCE_FLOOR * spread, pool.map if x.is_cpu else map)
     return gmm

@@ -12,7 +12,7 @@ _ORDERS = {"l1": 1, "l2": 2, "power_l1": 1, "power_l2": 2}
 
 
 def rooted(vectors: Tensor, scheme: Normalization) -> Tensor:
-    return vectors.sign() * vectors.abs().sqrt() if scheme.startswith("power") else vectors
+    return vectors.abs().sqrt_().copysign_(vectors) if scheme.startswith("power") else vectors
 
 
 def scaled(vectors: Tensor, scheme: Normalization) -> Tensor:

@@ -3,7 +3,7 @@
 Each descriptor is added to one of six disjoint regions, and the cells are sums of those. So a pyramid costs one pass.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from torch import Tensor
@@ -15,12 +15,13 @@ N_REGIONS = HALVES * BANDS
 N_CELLS = 1 + HALVES + BANDS
 
 
-def regions(chunk: Descriptors) -> Iterator[tuple[int, Descriptors]]:
-    """The rows of each region that has any."""
-    _, y, t = chunk.positions.T
-    index = BANDS * (t * HALVES).astype(int).clip(0, HALVES - 1) + (y * BANDS).astype(int).clip(0, BANDS - 1)
-    for region in np.unique(index).tolist():
-        yield region, Descriptors(*(array[index == region] for array in chunk))
+def regions(chunks: Iterable[Descriptors]) -> Iterator[tuple[int, list[Descriptors]]]:
+    """For each chunk, the rows of each region that has any."""
+    for chunk in chunks:
+        _, y, t = chunk.positions.T
+        index = BANDS * (t * HALVES).astype(int).clip(0, HALVES - 1) + (y * BANDS).astype(int).clip(0, BANDS - 1)
+        for region in np.unique(index).tolist():
+            yield region, [Descriptors(*(array[index == region] for array in chunk))]
 
 
 def cells(sums: Tensor) -> list[Tensor]:

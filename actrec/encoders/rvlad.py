@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from actrec.encoders.codebook import Codebook
 from actrec.encoders.normalization import normalize, rooted, scaled
@@ -22,7 +22,26 @@ MIN_RIDGE = 1e-9
 def summed_residuals(codebook: Codebook, x: Tensor, nearest: Tensor, residual: Residual) -> Tensor:
     """The sum (d,) of the rows' unit residuals from their `nearest` words."""
     centres = codebook.words.mean(1, keepdim=True) if residual == "scalar" else codebook.words
-    return nn.functional.normalize(x - centres[nearest], dim=1).sum(0)
+    residuals = x - centres[nearest]
+    return torch.linalg.vector_norm(residuals, dim=1).clamp_(min=1e-12).reciprocal_() @ residuals
+
+
+def _smallest(distances: Tensor, count: int) -> Tensor:
+    if not distances.is_cpu:
+        return distances.topk(count, largest=False).indices
+    from actrec.encoders.kernels import smallest  # noqa: PLC0415 (a GPU host needs no Numba)
+
+    return torch.from_numpy(smallest(distances.numpy(), count))
+
+
+def _solve_for_ones(matrices: Tensor) -> Tensor:
+    """Gauss-Jordan elimination of positive definite `matrices` (k, k, n), all at once. It gives (k, n)."""
+    system = torch.cat([matrices, matrices.new_ones(len(matrices), 1, matrices.shape[2])], dim=1)
+    for step in range(len(system)):
+        pivot = system[step, step + 1 :] / system[step, step]
+        system[:, step + 1 :].addcmul_(system[:, step, None], pivot, value=-1)
+        system[step, step + 1 :] = pivot
+    return system[:, -1]
 
 
 def llc_codes(codebook: Codebook, x: Tensor, n_neighbors: int, beta: float) -> tuple[Tensor, Tensor]:
@@ -30,17 +49,22 @@ def llc_codes(codebook: Codebook, x: Tensor, n_neighbors: int, beta: float) -> t
 
     This is the approximate solution of Wang et al. (CVPR 2010), whose ridge is `beta` times the trace.
     """
-    distances, nearest = codebook.distances(x).topk(min(n_neighbors, len(codebook.words)), largest=False)
+    every, m = codebook.distances(x), len(codebook.words)
+    nearest = _smallest(every, min(n_neighbors, m))
+    words, distances = nearest.T.contiguous(), every.gather(1, nearest).T.contiguous()  # (k, n)
     # The inner products of the offsets from a row to its words follow from the distances, whatever d is.
-    between = codebook.distances(codebook.words)[nearest[:, :, None], nearest[:, None]]  # (n, k, k)
-    products = (distances[:, :, None] + distances[:, None] - between).double() / 2
-    products.diagonal(dim1=1, dim2=2).add_(beta * distances.sum(1, keepdim=True) + MIN_RIDGE)
-    weights = torch.linalg.solve_ex(products, products.new_ones(*nearest.shape, 1)).result[..., 0]
-    return nearest, (weights / weights.sum(1, keepdim=True)).float()
+    between = codebook.distances(codebook.words).flatten().index_select(0, (m * words[:, None] + words).flatten())
+    products = (distances[:, None] + distances).sub_(between.view(len(words), *words.shape)).div_(2).double()
+    products.diagonal().add_(beta * distances.sum(0)[:, None] + MIN_RIDGE)
+    weights = _solve_for_ones(products)
+    return nearest, (weights / weights.sum(0)).T.float()
 
 
 def max_pooled(codebook: Codebook, nearest: Tensor, weights: Tensor) -> Tensor:
-    return weights.new_zeros(len(weights), len(codebook.words)).scatter_(1, nearest, weights).amax(0)
+    """A word's weight is 0 for each row that does not use it, and so the least that it can get, unless all rows do."""
+    words, m = nearest.flatten(), len(codebook.words)
+    floor = torch.where(torch.bincount(words, minlength=m) < len(nearest), 0, -torch.inf)
+    return floor.scatter_reduce_(0, words, weights.flatten(), "amax")
 
 
 class RVLAD(CodebookEncoder):

@@ -27,7 +27,7 @@ class CodebookEncoder(Encoder):
     clusters both sets of words into half their number.
     """
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     asked: Tensor
 
     @checked

@@ -1,0 +1,71 @@
+"""The classifiers beside their peers, on real Fisher vectors of 116,736 values, with all the cores."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+import torch
+from material import CPU, Material
+from plain_lightning import plain_fit
+from sklearn.svm import LinearSVC
+from timing import Row, race
+
+from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.hybrid import HybridClassifier
+from actrec.classifiers.svm import DEFAULT_C, LinearSVM
+
+PARTS = 5
+EPOCHS = 4
+
+
+@cache
+def _sets(material: Material) -> list[TrainingSet]:
+    """Each fifth of a clip gives a vector. A third of the clips are tested on."""
+    store, sets = material.store, []
+    for tested in (False, True):
+        rows = [row for row in range(len(material.clips)) if (row % 3 == 0) == tested]
+        parts = [(material.clips[row], n / PARTS, (n + 1) / PARTS) for row in rows for n in range(PARTS)]
+        vectors = torch.stack([material.fisher(store.chunks_within(*part)) for part in parts])
+        sets.append(TrainingSet(vectors, torch.as_tensor(material.targets[rows].repeat(PARTS, 0)), material.task))
+    return sets
+
+
+def _fitted(classifier: Classifier, data: TrainingSet) -> Classifier:
+    classifier.fit(data, seed=0, device=CPU)
+    return classifier
+
+
+def _accuracies(test: TrainingSet, ours: torch.Tensor, theirs: np.ndarray, margin: float) -> tuple[str, bool]:
+    found, expected = (test.task.score(test.targets.numpy(), scores) for scores in (ours.numpy(), theirs))
+    return f"accuracy {found:.1f} against {expected:.1f}", found > expected - margin
+
+
+def svm(material: Material) -> Iterator[Row]:
+    """Ours also cross-validates, for its probabilities. The peer has LIBLINEAR's own tolerance, for speed."""
+    train, test = _sets(material)
+    for step in (PARTS, 1):
+        vectors, targets = train.vectors[::step].contiguous(), train.targets[::step]
+        folds = [np.flatnonzero(np.arange(len(vectors)) * step // PARTS % 5 == fold) for fold in range(5)]
+        with warnings.catch_warnings(action="ignore"):
+            ours, theirs = race(
+                partial(_fitted, LinearSVM(), TrainingSet(vectors, targets, train.task, folds)),
+                partial(LinearSVC(C=DEFAULT_C, tol=0.1).fit, vectors.numpy(), targets.numpy().argmax(1)),
+                rounds=1,
+            )
+        agreement = _accuracies(
+            test, ours.output.scores(test.vectors), theirs.output.decision_function(test.vectors), 2
+        )
+        yield Row(f"SVM, {len(vectors)} vectors", "LinearSVC", ours.seconds, theirs.seconds, 5, *agreement)
+
+
+def reduction(material: Material) -> Iterator[Row]:
+    """A whole fit of a few epochs, divided by their number."""
+    train, test = _sets(material)
+    settings = HybridClassifier(reduction="supervised", width=512, max_epochs=EPOCHS)
+    ours, theirs = race(partial(_fitted, settings, train), partial(plain_fit, settings, train, EPOCHS, CPU), rounds=2)
+    with torch.no_grad():
+        expected = theirs.output.eval().layers(test.vectors).numpy()
+    agreement = _accuracies(test, ours.output.scores(test.vectors), expected, 5)
+    work = f"Supervised epoch, {len(train.vectors)} vectors"
+    yield Row(work, "plain Lightning", ours.seconds / EPOCHS, theirs.seconds / EPOCHS, 2, *agreement)
