@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 from tqdm import tqdm
 
@@ -20,6 +21,11 @@ from actrec.task import Task
 
 # Lightning announces its hardware and tips at every fit, and a run fits many times.
 logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
+
+
+class _InPlace(SingleDeviceStrategy):
+    def teardown(self) -> None:
+        """Lightning's would copy the weights and the optimizer's state to the host, which can outlast the training."""
 
 
 class Learner(LightningModule, ABC):
@@ -108,6 +114,7 @@ class Learner(LightningModule, ABC):
             max_epochs=epochs - done,
             accelerator=device.type,
             devices=[device.index or 0] if device.type == "cuda" else 1,
+            strategy=_InPlace(torch.device("cuda", device.index or 0) if device.type == "cuda" else device),
             plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
             limit_val_batches=None if validate else 0,
             num_sanity_val_steps=0,

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 BLOCK_COLUMNS = 4096
+BAND_ROWS = 1024
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -39,12 +40,19 @@ def stacked_inner(a: Tensor, b: Tensor) -> Tensor:
     return torch.stack(products, dim=1).transpose(0, 1) if len(products) > 1 else products[0][None]
 
 
-def gram(vectors: Tensor, device: torch.device) -> Tensor:
-    """The (n, n) float64 inner products of `vectors` (n, d), which go to `device` a block of columns at a time."""
-    total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64, device=device)
+def gram(vectors: Tensor, device: torch.device, dtype: torch.dtype = torch.float64) -> Tensor:
+    """The (n, n) inner products of `vectors` (n, d), which go to `device` a block of columns at a time.
+
+    Only the bands' parts up to the diagonal are computed. The rest are their mirror image.
+    """
+    total = torch.zeros(len(vectors), len(vectors), dtype=dtype, device=device)
+    bands = [slice(start, start + BAND_ROWS) for start in range(0, len(vectors), BAND_ROWS)]
     for columns in vectors.split(BLOCK_COLUMNS, dim=1):
         block = columns.to(device).contiguous()
-        total += inner(block, block)
+        for band in bands:
+            total[: band.stop, band] += inner(block[: band.stop], block[band])
+    for band in bands:
+        total[band, : band.start] = total[: band.start, band].T
     return total
 
 

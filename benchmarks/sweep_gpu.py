@@ -10,26 +10,15 @@ import argparse
 import time
 from itertools import product
 
-import numpy as np
 import torch
 from plain_lightning import even_sample, plain_job
+from scale import generated
 
 from actrec.cache.store import make_key
-from actrec.classifiers.base import TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier, Inputs
 from actrec.sweep.trials import Bench, Trial, stacks
-from actrec.task import Task
 
 SIGNAL = 0.05
-
-
-def generated(n_videos: int, n_dimensions: int, n_classes: int) -> TrainingSet:
-    """Unit vectors about their classes' centres, near enough to be confused."""
-    torch.manual_seed(0)
-    labels = torch.arange(n_videos) % n_classes
-    vectors = SIGNAL * torch.randn(n_classes, n_dimensions)[labels] + torch.randn(n_videos, n_dimensions)
-    task, targets = Task(classes=[*map(str, range(n_classes))]), labels[:, None] == torch.arange(n_classes)
-    return TrainingSet(torch.nn.functional.normalize(vectors), targets, task, [np.arange(n_videos // 5)])
 
 
 def main() -> None:
@@ -38,8 +27,9 @@ def main() -> None:
     for name, default in {"videos": 9537, "dimensions": 4096, "classes": 101, "epochs": 50}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--widths", type=int, nargs="+", default=[512, 1024, 2048, 4096])
+    parser.add_argument("--no-baseline", action="store_true")
     options = parser.parse_args()
-    device, data = options.device, generated(options.videos, options.dimensions, options.classes)
+    device, data = options.device, generated(options.videos, options.dimensions, options.classes, SIGNAL)
     grid = [
         HybridClassifier(batch_size=batch, width=width, depth=depth, dropout=tenths / 10, max_epochs=options.epochs)
         for batch, width, depth, tenths in product((128, 256, 512), options.widths, range(1, 5), range(10))
@@ -55,6 +45,8 @@ def main() -> None:
             epochs[make_key(classifier.key)] = len(trial.tested.curves["refit_loss"])
     ours = time.perf_counter() - start
     print(f"sweep: {ours:.0f} s for {len(grid)} configurations, of which {len(epochs)} differ", flush=True)
+    if options.no_baseline:
+        return
     sample, start = even_sample(grid), time.perf_counter()
     for each in (grid[number] for number in sample):
         plain_job(each, data, Inputs(data.vectors, data.vectors), epochs[make_key(each.key)], device)

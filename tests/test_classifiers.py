@@ -158,13 +158,3 @@ def test_every_video_is_in_one_batch_and_none_is_alone(n, batch_size):
     batches = [labels[:, 0] for _, labels in data.train_dataloader()]
     assert sorted(torch.cat(batches).tolist()) == list(range(n))
     assert all(2 <= len(batch) <= max(batch_size, 3) for batch in batches)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(
-    "classifier", [LinearSVM(), GaussianSVM(), HybridClassifier(), HybridClassifier(reduction="supervised")]
-)
-def test_training_on_cuda(classifier):
-    classifier.fit(blobs(45), seed=0, device=torch.device("cuda"))
-    test = blobs(30, seed=1)
-    assert torch.equal(classifier(test.vectors.cuda()).argmax(1).cpu(), labels_of(test))

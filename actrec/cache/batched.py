@@ -69,7 +69,7 @@ def extract_batched(
         for batch in map_ahead(runners, describe, batches, ahead=n_runners + 1):
             for entry, content in batch:
                 if isinstance(content, Descriptors):
-                    entry.write([content])
+                    entry.write(content)
                     continue
                 try:
                     with content.closing:

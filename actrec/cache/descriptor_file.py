@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from actrec.descriptors import Channel, Descriptors
+from actrec.simd import kernel
 
 Precision = Literal["uint8", "float32"]
 
@@ -38,24 +39,45 @@ class RowFormat:
     def pack(self, descriptors: Descriptors) -> np.ndarray:
         rows = np.empty(len(descriptors.values), self.dtype)
         rows["positions"] = descriptors.positions
-        # The cast truncates, so the half makes it round.
-        rows["values"] = descriptors.values * self._steps + (self._zero + 0.5) if self._compact else descriptors.values
+        if self._compact:
+            _to_bytes(descriptors.values, self._steps, self._zero, rows.view(np.uint8).reshape(-1, rows.itemsize))
+        else:
+            rows["values"] = descriptors.values
         return rows
 
     def unpack(self, rows: np.ndarray, frames: int) -> Descriptors:
-        values = np.array(rows["values"], np.float32)
+        rows = np.asarray(rows)
         if self._compact:
-            values -= self._zero
-            values /= self._steps
-        return Descriptors(values, np.asarray(rows["positions"]) / np.array([1, 1, frames], np.float32))
+            values = _from_bytes(rows.view(np.uint8).reshape(-1, rows.itemsize), self._steps, self._zero)
+        else:
+            values = rows["values"].astype(np.float32)
+        return Descriptors(values, rows["positions"] / np.array([1, 1, frames], np.float32))
 
 
-def write_rows(path: Path, form: RowFormat, chunks: Iterable[Descriptors]) -> int:
-    """Add rows to a file, and return their number. `seal` completes it."""
+@kernel
+def _to_bytes(values: np.ndarray, steps: np.ndarray, zero: np.ndarray, rows: np.ndarray) -> None:
+    for index in range(len(rows)):
+        source, target = values[index], rows[index, -len(steps) :]
+        for column in range(len(steps)):  # the cast truncates, so the half makes it round
+            target[column] = np.int32(source[column] * steps[column] + (zero[column] + np.float32(0.5)))
+
+
+@kernel
+def _from_bytes(rows: np.ndarray, steps: np.ndarray, zero: np.ndarray) -> np.ndarray:
+    values = np.empty((len(rows), len(steps)), np.float32)
+    for index in range(len(rows)):
+        source, target = rows[index, -len(steps) :], values[index]
+        for column in range(len(steps)):
+            target[column] = (np.float32(source[column]) - zero[column]) / steps[column]
+    return values
+
+
+def write_rows(path: Path, form: RowFormat, chunks: Iterable[Descriptors]) -> None:
+    """Add rows to a file. `seal` completes it."""
     with path.open("ab") as file:
         if not file.tell():
             file.write(bytes(_HEADER.size))
-        return sum(file.write(form.pack(chunk).data) for chunk in chunks) // form.dtype.itemsize
+        file.writelines(form.pack(chunk).data for chunk in chunks)
 
 
 def seal(path: Path, extent: Extent) -> None:

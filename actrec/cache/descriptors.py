@@ -1,7 +1,7 @@
 """Videos' descriptors in the cache: an entry for each version, with mirrored views derived on reading."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 
 CHUNK_ROWS = 2048
+CHUNKS_A_WRITE = 8
 SAMPLING_SPAN_ROWS = 2**17
 
 OnFrame = Callable[[], object]
@@ -47,7 +48,7 @@ class Entry:
         self, video: VideoFile, frames: Iterator[np.ndarray], on_frame: OnFrame, path: Path, form: RowFormat
     ) -> None:
         self.video, self._frames, self._on_frame, self._path, self._form = video, frames, on_frame, path, form
-        self.n_frames, self._n_rows = 0, write_rows(path, form, [])
+        self.n_frames, self._n_rows, self._waiting = 0, 0, list[Descriptors]()
 
     def frames(self) -> Iterator[np.ndarray]:
         for frame in self._frames:
@@ -55,10 +56,18 @@ class Entry:
             self._on_frame()
             yield frame
 
-    def write(self, chunks: Iterable[Descriptors]) -> None:
-        self._n_rows += write_rows(self._path, self._form, chunks)
+    def write(self, chunk: Descriptors) -> None:
+        self._n_rows += len(chunk.values)
+        self._waiting += [chunk] * bool(len(chunk.values))
+        if len(self._waiting) >= CHUNKS_A_WRITE:
+            self._flush()
+
+    def _flush(self) -> None:
+        write_rows(self._path, self._form, self._waiting)
+        self._waiting.clear()
 
     def seal(self) -> None:
+        self._flush()
         seal(self._path, Extent(self._n_rows, max(self.n_frames, 1)))
 
 
@@ -123,8 +132,8 @@ class DescriptorStore:
                 entry, _, chunks = behind = min(running, key=lambda each: each[0].n_frames * each[1])
                 if (chunk := next(chunks, None)) is None:
                     running.remove(behind)
-                elif len(chunk.values):
-                    entry.write([chunk])
+                else:
+                    entry.write(chunk)
 
     def complete(self, video: VideoFile, on_frame: OnFrame = lambda: None) -> None:
         if versions := self.missing(video):

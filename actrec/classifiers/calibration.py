@@ -61,7 +61,6 @@ class Calibration(nn.Module):
     scale: Tensor
     shift: Tensor
     n_videos: Tensor
-    multi_label: Tensor
 
     def __init__(
         self,
@@ -72,12 +71,13 @@ class Calibration(nn.Module):
         multi_label: bool | Tensor,
     ) -> None:
         super().__init__()
+        self.several = bool(multi_label)
         for name, value in {"scale": scale, "shift": shift, "n_videos": n_videos, "multi_label": multi_label}.items():
             self.register_buffer(name, torch.tensor(float(value), dtype=torch.float64))
 
     def forward(self, logits: Tensor) -> Tensor:
         """In float64, where confident answers still differ and so can be ranked."""
-        return probabilities(logits.double() * self.scale + self.shift, multi_label=bool(self.multi_label))
+        return probabilities(logits.double() * self.scale + self.shift, multi_label=self.several)
 
     def notes(self) -> list[str]:
         return [] if self.n_videos else ["Too few videos to hold any out, so the probabilities are not calibrated."]

@@ -222,7 +222,7 @@ class HybridClassifier(Classifier):
 
     def forward(self, vectors: Tensor) -> Tensor:
         logits = self.network(reduced(self.pca, vectors)[:, None])
-        return averaged(logits, multi_label=bool(self.calibration.multi_label))
+        return averaged(logits, multi_label=self.calibration.several)
 
     def restore(self, state: State) -> None:
         self.pca = PCA(**section(state, "pca")) if self.reduction == "pca" else None

@@ -5,8 +5,9 @@ Letters: n training videos, d dimensions, c classes.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -27,9 +28,14 @@ Choices = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=
 
 def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
     """Each class's coefficients (c, n) on the training videos, and its bias (c,)."""
-    from sklearn.svm import SVC  # noqa: PLC0415 (prediction does without scikit-learn's import time)
+    from sklearn import config_context, svm  # noqa: PLC0415 (prediction does without scikit-learn's import time)
 
-    machines = [SVC(C=c, kernel="precomputed").fit(kernel, column) for column in targets.T]
+    def fit(column: np.ndarray) -> Any:
+        with config_context(assume_finite=True):  # the check would take longer than the fit
+            return svm.SVC(C=c, kernel="precomputed").fit(kernel, column)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        machines = list(pool.map(fit, targets.T))
     coefficients = np.zeros(targets.T.shape)
     for row, machine in zip(coefficients, machines, strict=True):
         row[machine.support_] = machine.dual_coef_[0]
@@ -154,7 +160,7 @@ class LinearSVM(_SVM):
         return held_out_scores(kernels, targets, folds, _listed(self.C)[0])
 
 
-def _gaussian(products: Tensor, row_squares: Tensor, column_squares: Tensor, gamma: float) -> Tensor:
+def _gaussian(products: Tensor, row_squares: Tensor, column_squares: Tensor, gamma: float | Tensor) -> Tensor:
     return (2 * products - row_squares[:, None] - column_squares).mul_(gamma).exp_()
 
 
@@ -181,7 +187,7 @@ class GaussianSVM(_SVM):
 
     def forward(self, vectors: Tensor) -> Tensor:
         new, known = (torch.linalg.vector_norm(rows, dim=1).double() ** 2 for rows in (vectors, self.vectors))
-        kernel = _gaussian(inner(vectors, self.vectors).double(), new, known, float(self.chosen[1]))
+        kernel = _gaussian(inner(vectors, self.vectors).double(), new, known, self.chosen[1])
         return (kernel @ self.coefficients.T).float() + self.bias
 
     def memory_needed(self, n_videos: int, n_features: int) -> int:

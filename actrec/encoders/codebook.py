@@ -40,6 +40,10 @@ class Codebook(nn.Module):
         """The index (n,) of each row's nearest word."""
         return self._excess(x).min(1).indices
 
+    def counts(self, nearest: Tensor) -> Tensor:
+        """How often each word (m,) is named. Unlike `bincount`, it does not make a GPU wait."""
+        return nearest.new_zeros(len(self.words)).scatter_add_(0, nearest, torch.ones_like(nearest))
+
     def gather(self, x: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
         """For each word, the number (m, 1) and the sum (m, d) of its rows. Unlike `index_add`, it repeats on a GPU."""
         ranked, order = nearest.sort(stable=True)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from actrec.descriptors import Channel, Descriptors, columns
 from actrec.encoders import pyramid
 from actrec.encoders.base import Encoder, Fitting, regrouped
-from actrec.encoders.gmm import GMM, fit_gmm
+from actrec.encoders.gmm import GMM, MIN_MASS, fit_gmm
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
 from actrec.settings import checked
@@ -64,7 +64,8 @@ class FisherLayer(nn.Module):
         """The sum-pooled gradients (2 k d,): every component's for the mean, then for the variance."""
         mass, first, second = self.gmm.moments(sums)
         offsets = torch.stack([first, second.addcmul_(mass, self.gmm.variances, value=-1)])
-        return offsets.mul_(self.scales).flatten().float()
+        # The roots would magnify what little a component gets from far-off rows.
+        return offsets.mul_(self.scales * (mass > MIN_MASS)).flatten().float()
 
     def forward(self, sums: Tensor) -> Tensor:
         """The channel's unit vector. Each cell, and the spatial part, is rooted and normalised first."""

@@ -17,17 +17,17 @@ from actrec.threads import single_threaded_pool
 
 BLOCK_CHUNKS = 8
 PADDING = 64
-MIN_POSTERIOR = 1e-6
+MIN_MASS = 1e-6
 VARIANCE_FLOOR = 1e-3
 
 
 def _posteriors(coefficients: Tensor, powers: Tensor) -> Tensor:
-    """(k, n). Vanishing ones count as zero, since a Fisher vector's roots would magnify their noise."""
+    """(k, n), in whichever layout is faster on the device."""
     if not powers.is_cpu:
-        return nn.functional.threshold((powers.T @ coefficients.T).softmax(1), MIN_POSTERIOR, 0, inplace=True).T
+        return (powers.T @ coefficients.T).softmax(1).T
     from actrec.encoders.kernels import softmax_columns  # noqa: PLC0415 (a GPU host needs no Numba)
 
-    softmax_columns((logits := inner(coefficients, powers.T)).numpy(), MIN_POSTERIOR)
+    softmax_columns((logits := inner(coefficients, powers.T)).numpy())
     return logits
 
 
@@ -108,7 +108,7 @@ def em_step(gmm: GMM, x: Tensor, floor: Tensor, spread_over: Callable[..., Itera
 
     sums = reduce(Tensor.add_, spread_over(summed, x.T.split(BLOCK_CHUNKS * step, dim=1)))
     mass, first, second = gmm.moments(sums)
-    mass = mass.clamp(min=MIN_POSTERIOR)
+    mass = mass.clamp(min=MIN_MASS)
     shift = first / mass
     return GMM(mass[:, 0] / mass.sum(), gmm.means + shift, (second / mass - shift**2).maximum(floor))
 

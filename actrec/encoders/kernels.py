@@ -3,12 +3,12 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from actrec.simd import LANES, aligned_zeros, bits, exp, highest, kernel, load, maximum, splat, store, where
+from actrec.simd import LANES, aligned_zeros, bits, exp, highest, kernel, load, maximum, splat, store
 
 
 @kernel
-def softmax_columns(logits: np.ndarray, least: float) -> None:
-    """In place, down each column of `logits` (k, a multiple of `LANES`). Shares up to `least` become zero."""
+def softmax_columns(logits: np.ndarray) -> None:
+    """In place, down each column of `logits` (k, a multiple of `LANES`)."""
     for x in range(0, logits.shape[1], LANES):
         peak, total = splat(-np.inf), splat(0)
         for row in range(len(logits)):
@@ -19,8 +19,7 @@ def softmax_columns(logits: np.ndarray, least: float) -> None:
             total += share
         scale = 1 / total
         for row in range(len(logits)):
-            share = load(logits, (row, x)) * scale
-            store(logits, (row, x), where(share > least, share, 0))
+            store(logits, (row, x), load(logits, (row, x)) * scale)
 
 
 @kernel

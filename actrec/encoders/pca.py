@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from actrec.linalg import combine, gram, inner
 
 CHUNK_ROWS = 16384
+MANY_ROWS = 4096
 
 
 class PCA(nn.Module):
@@ -47,11 +48,13 @@ def fit_pca(x: Tensor, n_components: int) -> PCA:
 
 def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: torch.device) -> PCA:
     """The components that hold the share `variance` of `x` (n, d), scaled to unit variance. Made for n far below d."""
-    products = gram(x, device)
+    # float32 halves the time and memory. It would blur only the smallest components, which are then not kept.
+    products = gram(x, device, torch.float32 if len(x) > max(2 * max_components, MANY_ROWS) else torch.float64)
     noise = 1e-6 * products.diagonal().max().clamp(min=1e-30)  # the products are float32 at heart
     products -= products.mean(0, keepdim=True)
     products -= products.mean(1, keepdim=True)
     values, vectors = _leading_eigenvectors(products)
+    del products
     enough = int((values.cumsum(0) < variance * values.sum()).sum()) + 1
     n_components = max(min(enough, int((values > noise).sum()), max_components), 1)
     # The eigenvectors of a centred matrix sum to zero, so combining the uncentred rows gives the same axes.

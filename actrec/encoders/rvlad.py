@@ -62,8 +62,8 @@ def llc_codes(codebook: Codebook, x: Tensor, n_neighbors: int, beta: float) -> t
 
 def max_pooled(codebook: Codebook, nearest: Tensor, weights: Tensor) -> Tensor:
     """A word's weight is 0 for each row that does not use it, and so the least that it can get, unless all rows do."""
-    words, m = nearest.flatten(), len(codebook.words)
-    floor = torch.where(torch.bincount(words, minlength=m) < len(nearest), 0, -torch.inf)
+    words = nearest.flatten()
+    floor = torch.where(codebook.counts(words) < len(nearest), 0, -torch.inf)
     return floor.scatter_reduce_(0, words, weights.flatten(), "amax")
 
 

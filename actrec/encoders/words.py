@@ -121,7 +121,7 @@ class VectorQuantization(CodebookEncoder):
     """The share of the descriptors that is nearest to each word: m values."""
 
     def pool(self, codebook: Codebook, x: Tensor) -> Tensor:
-        return torch.bincount(codebook(x), minlength=len(codebook.words))
+        return codebook.counts(codebook(x))
 
 
 class SoftAssignment(CodebookEncoder):

@@ -35,18 +35,26 @@ def _add4(sums: Any, factors: np.ndarray, lanes: Any) -> Any:
 
 
 @kernel
-def _resample(source: np.ndarray, down: Bands, across: Bands, columns: np.ndarray, target: np.ndarray) -> None:
+def _resample(
+    source: np.ndarray,
+    target: np.ndarray,
+    columns: np.ndarray,
+    tops: np.ndarray,
+    down: np.ndarray,
+    lefts: np.ndarray,
+    across: np.ndarray,
+) -> None:
     """Four target rows at a time, which share their loads and keep four sums in flight."""
-    for group, top in enumerate(down.starts):
+    for group, top in enumerate(tops):
         for x in range(0, source.shape[1], LANES):
             sums = splat(0), splat(0), splat(0), splat(0)
-            for j in range(down.weights.shape[1]):
-                sums = _add4(sums, down.weights[group, j], load(source, (top + j, x)))
+            for j in range(down.shape[1]):
+                sums = _add4(sums, down[group, j], load(source, (top + j, x)))
             store_fours(columns, (x, 0), sums)
-        for block, left in enumerate(across.starts):
+        for block, left in enumerate(lefts):
             sums = splat(0), splat(0), splat(0), splat(0)
-            for j in range(across.weights.shape[1]):
-                sums = _add4(sums, columns[np.uint64(left + j)], load(across.weights, (block, j, 0)))
+            for j in range(across.shape[1]):
+                sums = _add4(sums, columns[np.uint64(left + j)], load(across, (block, j, 0)))
             for i in range(4):
                 if 4 * group + i < len(target):
                     store(target, (4 * group + i, block * LANES), sums[i])
@@ -67,4 +75,4 @@ class Resampler:
         self._columns = np.empty((source[1] + LANES, 4), np.float32)
 
     def __call__(self, source: np.ndarray, target: np.ndarray) -> None:
-        _resample(source, self._down, self._across, self._columns, target)
+        _resample(source, target, self._columns, *self._down, *self._across)  # Numba is slow to take named tuples

@@ -10,3 +10,4 @@ seed_every: 1
 homography: quick
 compensation: subtract
 rough_levels: 2
+skip_finest_from: 200 # a short side from which the pyramid's finest level is left out; null: never

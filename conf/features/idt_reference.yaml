@@ -10,3 +10,4 @@ seed_every: 1
 homography: reference
 compensation: warp
 rough_levels: 0
+skip_finest_from: null

@@ -36,8 +36,6 @@ class Backlog:
         self._waiting = np.empty(0, np.intp)
 
     def add(self, headers: np.ndarray, paths: np.ndarray) -> None:
-        if not len(headers):
-            return
         if (needed := len(self._waiting) + len(headers)) > len(self._headers):
             self._headers, self._paths, self._sums = (
                 self._enlarged(array, 2 * needed) for array in (self._headers, self._paths, self._sums)
@@ -55,10 +53,10 @@ class Backlog:
 
     def describe(self, frame: int, scale: float, image: np.ndarray, flow: np.ndarray) -> None:
         """Add the histograms of the step that leaves `frame`, for the tracks of the level at `scale`."""
-        windows = _windows(self._headers, self._paths, self._waiting, frame, scale, image.shape, self._layout)
+        _, side, cells, time_cells = self._layout
+        windows = _windows(self._headers, self._paths, self._waiting, frame, scale, image, side, time_cells)
         if len(windows):
-            sums = self._sums.reshape(-1, *self._sums.shape[2:])
-            add_histograms(image, flow, windows, self._layout.window // self._layout.cells, sums)
+            add_histograms(image, flow, windows, side // cells, self._sums.reshape(-1, cells, cells, SLOTS))
 
     def release(self, frame: int) -> Trajectories:
         """Remove the tracks that ended on or before `frame`, all of whose steps must have been described."""
@@ -75,11 +73,12 @@ def _windows(
     tracks: np.ndarray,
     frame: int,
     scale: float,
-    shape: tuple[int, int],
-    layout: Layout,
+    image: np.ndarray,
+    side: int,
+    time_cells: int,
 ) -> np.ndarray:
     """The windows of this level's tracks on `frame`, as `add_histograms` takes them."""
-    length, side, _, time_cells = layout
+    length, shape = paths.shape[1], image.shape
     windows, count = np.empty((len(tracks), 3), np.int64), 0
     for track in tracks:
         if headers[track, SCALE] != scale:

@@ -10,6 +10,8 @@ from actrec.simd import LANES, absolute, inline, kernel, load, prefetch, ramp, s
 MIN_PAIRS = 51
 MIN_INLIERS = 26
 RIM = 5
+INLIER_PIXELS = 1.0
+FOLLOWED_SHARE = 0.7
 
 
 def fit_homography(points: np.ndarray, flow: np.ndarray, *, quick: bool) -> np.ndarray:
@@ -20,10 +22,43 @@ def fit_homography(points: np.ndarray, flow: np.ndarray, *, quick: bool) -> np.n
     if len(points) >= MIN_PAIRS:
         x, y = points.astype(np.intp).T
         method, rounds = (cv2.USAC_FAST, 200) if quick else (cv2.RANSAC, 2000)
-        homography, inliers = cv2.findHomography(points, points + flow[:, y, x].T, method, 1.0, maxIters=rounds)
+        homography, inliers = cv2.findHomography(
+            points, points + flow[:, y, x].T, method, INLIER_PIXELS, maxIters=rounds
+        )
         if homography is not None and inliers.sum() >= MIN_INLIERS and abs(np.linalg.det(homography)) > 1e-6:
             return homography
     return np.eye(3)
+
+
+@kernel
+def _normal_equations(points: np.ndarray, flow: np.ndarray, h: np.ndarray) -> tuple[np.ndarray, int]:
+    """(8, 9) for the homography through the pairs that `h` fits, and their number."""
+    sums, count = np.zeros((8, 9)), 0
+    for index in range(len(points)):
+        x, y = np.float64(points[index, 0]), np.float64(points[index, 1])
+        u, v = x + flow[0, int(y), int(x)], y + flow[1, int(y), int(x)]
+        depth = h[2, 0] * x + h[2, 1] * y + h[2, 2]
+        dx, dy = (h[0, 0] * x + h[0, 1] * y + h[0, 2]) / depth - u, (h[1, 0] * x + h[1, 1] * y + h[1, 2]) / depth - v
+        if dx * dx + dy * dy < INLIER_PIXELS**2:
+            count += 1
+            across, down = (x, y, 1.0, 0.0, 0.0, 0.0, -u * x, -u * y, u), (0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y, v)
+            for row in range(8):
+                for column in range(9):
+                    sums[row, column] += across[row] * across[column] + down[row] * down[column]
+    return sums, count
+
+
+def follow_homography(points: np.ndarray, flow: np.ndarray, last: np.ndarray) -> np.ndarray | None:
+    """The `last` one, twice refitted by least squares to the pairs that it fits. None, unless those are most."""
+    for _ in range(2):
+        sums, count = _normal_equations(points, flow, last)
+        if count < max(FOLLOWED_SHARE * len(points), MIN_PAIRS):
+            return None
+        solved, values = cv2.solve(sums[:, :8], sums[:, 8:], flags=cv2.DECOMP_CHOLESKY)
+        if not solved:
+            return None
+        last = np.append(values, 1).reshape(3, 3)
+    return last if cv2.determinant(last) > 0.5 else None
 
 
 @inline

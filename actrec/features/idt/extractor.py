@@ -1,5 +1,6 @@
 """The iDT extractor: its settings, and the loop over frames."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import Any, ClassVar
@@ -19,10 +20,15 @@ from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, Tracks
 from actrec.settings import STRICT
 from actrec.simd import planes
 from actrec.video.file import VideoFile
-from actrec.video.flow import pyramid
+from actrec.video.flow import Level, pyramid
 
 TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
-WITHOUT_SHORTCUTS: dict[str, Any] = {"homography": "reference", "compensation": "warp", "rough_levels": 0}
+WITHOUT_SHORTCUTS: dict[str, Any] = {
+    "homography": "reference",
+    "compensation": "warp",
+    "rough_levels": 0,
+    "skip_finest_from": None,
+}
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
@@ -30,7 +36,7 @@ class IDT(Extractor):
     """Dense trajectories with shape, HOG, HOF, MBHx and MBHy descriptors, less the camera's motion.
 
     A track makes `length` steps from a grid of `spacing`, whose gaps are filled every `seed_every` frames. Its
-    histograms cover a square of side `window`, in `cells` x `cells` x `time_cells` cells. The last three settings
+    histograms cover a square of side `window`, in `cells` x `cells` x `time_cells` cells. The last four settings
     are shortcuts, which docs/methods.md explains. `WITHOUT_SHORTCUTS` gives the authors' method, less SURF.
     """
 
@@ -44,8 +50,9 @@ class IDT(Extractor):
     homography: Homography = "quick"
     compensation: Compensation = "subtract"
     rough_levels: NonNegativeInt = 2
+    skip_finest_from: PositiveInt | None = 200
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         if self.time_cells > self.length or self.cells > self.window:
@@ -58,6 +65,11 @@ class IDT(Extractor):
     @property
     def channels(self) -> tuple[Channel, ...]:
         return self.layout.channels
+
+    def levels(self, shape: tuple[int, int]) -> list[Level]:
+        levels = pyramid(shape, min_side=self.window, max_levels=self.max_levels)
+        skips = self.skip_finest_from is not None and min(shape) >= self.skip_finest_from and len(levels) > 1
+        return levels[skips:]
 
     def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         return self.extract(frames)
@@ -81,7 +93,8 @@ class IDT(Extractor):
         return start + self.length / 2 - 0.5, stop - self.length / 2 - 0.5
 
     def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
-        return round(max(frames - self.length, 0) * shape[0] * shape[1] / self.spacing**2 * TYPICAL_ROWS_PER_CELL)
+        cells = math.prod(self.levels(shape)[0].shape) / self.spacing**2
+        return round(max(frames - self.length, 0) * cells * TYPICAL_ROWS_PER_CELL)
 
     def trajectories(self, frames: Iterable[np.ndarray]) -> Iterator[Trajectories]:
         """Stream the tracks of a `VideoReader`'s frames, by end frame, then level, then seeding order.
@@ -98,14 +111,20 @@ class IDT(Extractor):
             yield tracker.flush()
 
 
+def _mask(frame: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+    if frame.shape[2] < 4:
+        return None
+    return cv2.resize(frame[..., 3], shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
 class _Tracker:
     """The state of one video. Rings hold the images and compensated flows that have not been described yet."""
 
     def __init__(self, settings: IDT, shape: tuple[int, int]) -> None:
         self._length, self._seed_every = settings.length, settings.seed_every
-        self._levels = pyramid(shape, min_side=settings.window, max_levels=settings.max_levels)
+        self._levels = settings.levels(shape)
         self._motion = Motion(
-            self._levels,
+            [level._replace(scale=level.scale / self._levels[0].scale) for level in self._levels],
             homography=settings.homography,
             compensation=settings.compensation,
             rough_levels=settings.rough_levels,
@@ -130,13 +149,12 @@ class _Tracker:
     def push(self, rgb: np.ndarray) -> Trajectories:
         self._frame += 1
         images = self._images[self._slot(self._frame)]
-        cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY, dst=images[0])
-        for finer, coarser in pairwise(images):
+        for finer, coarser in pairwise([cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), *images]):
             cv2.resize(finer, coarser.shape[::-1], dst=coarser)
         if self._frame == 0:
             self._motion.start(images[0])
         else:
-            self._advance(images[0], np.ascontiguousarray(rgb[..., 3]) if rgb.shape[2] > 3 else None)
+            self._advance(images[0], _mask(rgb, images[0].shape))
         for level, (image, strength) in enumerate(zip(images, self._strengths, strict=True)):
             self._thresholds[level] = corner_strength(image, self._scratch[..., : image.shape[1]], strength)
             bar = np.inf if self._frame % self._seed_every else self._thresholds[level]
@@ -153,8 +171,9 @@ class _Tracker:
         slot = self._slot(self._frame - 1)
         previous = self._images[slot][0]
         self._motion.step(previous, current, self._strengths[0], self._thresholds[0], mask, self._flows[slot])
-        for tracks, raw, compensated in zip(self._tracks, self._motion.raw, self._flows[slot], strict=True):
-            self._backlog.add(*tracks.advance(self._frame, raw, compensated))
+        levels = zip(self._tracks, self._motion.raw, self._flows[slot], strict=True)
+        ended = [tracks.advance(self._frame, raw, compensated) for tracks, raw, compensated in levels]
+        self._backlog.add(*map(np.concatenate, zip(*ended, strict=True)))
 
     def _describe(self, frame: int) -> None:
         slot = self._slot(frame)

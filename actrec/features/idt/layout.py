@@ -7,6 +7,7 @@ import numpy as np
 
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.idt.histograms import BINS, DIRECTIONS, SLOTS
+from actrec.simd import kernel
 
 
 class Layout(NamedTuple):
@@ -24,16 +25,31 @@ class Layout(NamedTuple):
 
     def root_shape(self, values: np.ndarray) -> None:
         """Make the rows RootSIFT, in place. The histograms already are; shape gets L1 and a signed root."""
-        shape = values[:, : 2 * self.length]
-        total = np.abs(shape).sum(axis=1, keepdims=True).clip(min=1e-30)
-        shape[:] = np.copysign(np.sqrt(np.abs(shape) / total), shape)
+        _root(values[:, : 2 * self.length])
 
     def mirror(self, descriptors: Descriptors) -> Descriptors:
-        order, signs = mirror_order(self)
-        values, positions = descriptors.values.take(order, axis=1), descriptors.positions.copy()
-        values *= signs
+        positions = descriptors.positions.copy()
         positions[:, 0] = 1 - positions[:, 0]
-        return Descriptors(values, positions)
+        return Descriptors(_permuted(descriptors.values, *mirror_order(self)), positions)
+
+
+@kernel
+def _root(rows: np.ndarray) -> None:
+    for row in rows:
+        total = np.float32(1e-30)
+        for value in row:
+            total += abs(value)
+        for column, value in enumerate(row):
+            row[column] = np.copysign(np.sqrt(abs(value) / total), value)
+
+
+@kernel
+def _permuted(values: np.ndarray, order: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    out = np.empty(values.shape, np.float32)
+    for row in range(len(values)):
+        for column in range(len(order)):
+            out[row, column] = values[row, np.uint64(order[column])] * signs[column]
+    return out
 
 
 @cache

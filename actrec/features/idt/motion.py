@@ -30,6 +30,7 @@ class Motion:
         self._before, self._after = self._flow.new_expansion(), self._flow.new_expansion()
         if compensation == "warp":
             self._warped, self._steadied = planes(*levels[0].shape, dtype=np.uint8), self._flow.new_expansion()
+        self._homography = np.eye(3)
         self.raw = [planes(2, *level.shape) for level in levels]
 
     def start(self, frame: np.ndarray) -> None:
@@ -52,13 +53,16 @@ class Motion:
         self._flow.expand(current, self._after)
         self._flow.estimate(self._before, self._after, self.raw)
         points = self._points(previous, strength, threshold, mask)
-        homography = camera.fit_homography(points, self.raw[0], quick=self._quick)
+        homography = camera.follow_homography(points, self.raw[0], self._homography) if self._quick else None
+        if homography is None:
+            homography = camera.fit_homography(points, self.raw[0], quick=self._quick)
+        self._homography = homography
         if self._compensation == "warp":
             camera.warp_back(previous, current, homography, self._warped)
             self._flow.expand(self._warped, self._steadied)
             self._flow.estimate(self._before, self._steadied, out)
         else:
-            inverse = np.linalg.inv(homography)
+            inverse = cv2.invert(homography)[1]
             for index, level in enumerate(self._flow.levels):
                 camera.subtract_camera(self.raw[index], self._flow.response(index), inverse, level.scale, out[index])
 
