@@ -14,6 +14,7 @@ from actrec.encoders.base import Encoder, Fitting, regrouped
 from actrec.encoders.gmm import GMM, MIN_MASS, fit_gmm
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
+from actrec.linalg import inner
 from actrec.settings import checked
 from actrec.stage import State, section, sections
 
@@ -41,6 +42,7 @@ class FisherLayer(nn.Module):
     """
 
     scales: Tensor
+    origin: Tensor
 
     def __init__(self, pca: PCA, sta: STA, gmm: GMM, *, spatial: bool) -> None:
         super().__init__()
@@ -48,6 +50,8 @@ class FisherLayer(nn.Module):
         weights, variances = gmm.weights[:, None], gmm.variances
         scales = torch.stack([(weights * variances).rsqrt(), (2 * weights).rsqrt() / variances])
         self.register_buffer("scales", scales, persistent=False)
+        origin = torch.cat(sta(pca.components @ pca.mean, pca.mean.new_zeros(3)))
+        self.register_buffer("origin", origin, persistent=False)
 
     def new_sums(self, n_regions: int) -> Tensor:
         return self.gmm.new_sums(SPATIAL_TERMS * self.spatial).repeat(n_regions, 1, 1)
@@ -58,7 +62,8 @@ class FisherLayer(nn.Module):
         if self.spatial:
             standard = (positions.T - 0.5) * 12**0.5
             terms = torch.cat([standard, (standard**2 - 1) / 2**0.5])
-        self.gmm.accumulate(self.sta(self.pca.transposed(values), positions.T), sums, terms)
+        projected = inner(self.pca.components, values.contiguous() if values.is_cpu else values)  # (d, n)
+        self.gmm.accumulate(self.sta(projected, positions.T), sums, terms, self.origin)
 
     def _gradients(self, sums: Tensor) -> Tensor:
         """The sum-pooled gradients (2 k d,): every component's for the mean, then for the variance."""

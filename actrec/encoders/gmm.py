@@ -59,13 +59,15 @@ class GMM(nn.Module):
         coefficients = torch.cat([constant[:, None], offsets / variances, -0.5 / variances], dim=1)  # (k, 1 + 2d)
         self.register_buffer("coefficients", coefficients.float(), persistent=False)
 
-    def _powers(self, parts: Sequence[Tensor], extra: Tensor | None = None) -> Tensor:
+    def _powers(self, parts: Sequence[Tensor], extra: Tensor | None = None, origin: Tensor | float = 0) -> Tensor:
         """1, x, x^2 and any `extra` rows, for x (d, n) in `parts`. Zero columns follow, which add to no sum."""
         n, d, n_extra = parts[0].shape[1], len(self.centre), 0 if extra is None else len(extra)
         powers = parts[0].new_empty(1 + 2 * d + n_extra, -(-n // PADDING) * PADDING)
         ones, centred, squares, rest = powers[:, :n].split([1, d, d, n_extra])
         sizes = [len(part) for part in parts]
-        for part, centre, target in zip(parts, self.centre[:, None].split(sizes), centred.split(sizes), strict=True):
+        for part, centre, target in zip(
+            parts, (self.centre + origin)[:, None].split(sizes), centred.split(sizes), strict=True
+        ):
             torch.sub(part, centre, out=target)
         ones.fill_(1)
         torch.mul(centred, centred, out=squares)
@@ -81,13 +83,16 @@ class GMM(nn.Module):
     def new_sums(self, n_extra: int = 0) -> Tensor:
         return self.weights.new_zeros(len(self.weights), self.coefficients.shape[1] + n_extra)
 
-    def accumulate(self, parts: Sequence[Tensor], sums: Tensor, extra: Tensor | None = None) -> None:
+    def accumulate(
+        self, parts: Sequence[Tensor], sums: Tensor, extra: Tensor | None = None, origin: Tensor | float = 0
+    ) -> None:
         """Add the posterior-weighted powers of some rows, then any `extra` terms, to `sums` from `new_sums`.
 
         The rows come transposed, (d, n), and in `parts` of a few dimensions each, so that nothing is copied twice.
+        For the same reason, `origin` (d,) is subtracted from them here.
         """
-        powers = self._powers(parts, extra)
-        sums += inner(_posteriors(self.coefficients, powers[: self.coefficients.shape[1]]), powers)
+        powers = self._powers(parts, extra, origin)
+        sums += inner(powers, _posteriors(self.coefficients, powers[: self.coefficients.shape[1]])).T
 
     def moments(self, sums: Tensor) -> Moments:
         mass, linear, square = sums.split([1, self.means.shape[1], self.means.shape[1]], dim=1)

@@ -23,10 +23,6 @@ class PCA(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return inner(x - self.mean, self.components)
 
-    def transposed(self, x: Tensor) -> Tensor:
-        """The same as (m, n), with less copying, for rows that do not lie far from zero."""
-        return inner(self.components, x.contiguous() if x.is_cpu else x).sub_(self.components @ self.mean[:, None])
-
 
 def _leading_eigenvectors(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues, largest first, and their vectors as rows, with signs that do not depend on the solver."""

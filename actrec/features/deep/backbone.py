@@ -3,6 +3,7 @@
 Letters: b windows, t frames, h by w pixels, c colours, d the sizes of the channels added up.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.base import BatchExtractor, Window
+from actrec.features.deep.inference import InFloat32, for_inference
 from actrec.features.deep.windows import Recipe, cut, sliding
 from actrec.linalg import has_bfloat16
 from actrec.settings import STRICT, describe
@@ -48,8 +50,9 @@ class Backbone(BatchExtractor):
     squeeze: bool = False
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     cpu_batch: ClassVar[int] = 2
+    precise_share: ClassVar[float] = math.inf  # maps of this share of the frame's width, and larger, stay in float32
 
     @property
     @abstractmethod
@@ -104,18 +107,29 @@ class Backbone(BatchExtractor):
     def batches_at_once(self, workers: int) -> int:
         return workers if self.device.type == "cpu" else 2  # one computes while the other is copied
 
-    def working_copy(self, dtype: torch.dtype) -> nn.Module:
-        """The network on the device, with the weights of its products in `dtype` and laid out as frames are."""
-        network = deepcopy(self.network).to(self.device)
+    def _placed(self, network: nn.Module, dtype: torch.dtype) -> nn.Module:
+        """On the device, with the weights of its products in `dtype` and laid out as frames are."""
+        precise = [layer[0] for layer in network.to(self.device).modules() if isinstance(layer, InFloat32)]
         for layer in network.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
                 layout = _LAYOUTS.get(layer.weight.dim(), torch.contiguous_format)
-                layer.weight.data = layer.weight.data.to(dtype, memory_format=layout)
+                layer.weight.data = layer.weight.data.to(
+                    torch.float32 if layer in precise else dtype, memory_format=layout
+                )
         return network
+
+    def trainable_copy(self) -> nn.Module:
+        return self._placed(deepcopy(self.network), torch.float32)
 
     @cached_property
     def _runner(self) -> nn.Module:
-        return self.working_copy(torch.bfloat16 if self.in_bfloat16 else torch.float32)
+        recipe = self.recipe
+        shape = (1, recipe.steps * recipe.run, recipe.size, recipe.size, len(recipe.mean))
+        noise = torch.randint(256, shape, generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+        network = for_inference(
+            self.network, lambda copy: self.embed(copy, noise), precise_width=self.precise_share * recipe.size
+        )
+        return self._placed(network, torch.bfloat16 if self.in_bfloat16 else torch.float32)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16)
@@ -136,8 +150,9 @@ class Backbone(BatchExtractor):
         # A batch is always full, since its size can change the rounding, and a video must not depend on its company.
         padded = [*windows, *[windows[-1]] * (self.batch_size - len(windows))]
         pixels = torch.from_numpy(np.stack([window.pixels for window in padded])).to(self.device)
+        network = self._runner
         with torch.inference_mode(), self.autocast():
-            values = self.embed(self._runner, pixels)[: len(windows)].cpu().numpy()
+            values = self.embed(network, pixels)[: len(windows)].cpu().numpy()
         return Descriptors(values, np.array([(0.5, 0.5, window.time) for window in windows], np.float32))
 
     def times_within(self, start: float, stop: float) -> tuple[float, float]:

@@ -104,6 +104,7 @@ class STResNet(Tunable):
     weights: str = "timm/resnet50.a1_in1k"
 
     cpu_batch: ClassVar[int] = 1  # already ten images
+    precise_share: ClassVar[float] = 1 / 4
 
     @property
     def channels(self) -> tuple[Channel, ...]:

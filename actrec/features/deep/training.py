@@ -23,7 +23,7 @@ class TuningModule(Learner):
     def __init__(self, backbone: Tunable, task: Task, on_epoch: Callable[[dict[str, Tensor]], None]) -> None:
         super().__init__(task)
         self.backbone, self.on_epoch = backbone, on_epoch
-        self.network = backbone.working_copy(torch.float32)
+        self.network = backbone.trainable_copy()
         self.head = Head(backbone.channels, len(task.classes)).to(backbone.device)
         backbone.tuned_part(self.network).requires_grad_(True)
         body, settings = [weight for weight in self.network.parameters() if weight.requires_grad], backbone.tuning
