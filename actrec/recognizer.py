@@ -1,5 +1,6 @@
 """A trained model with all that it needs to label a video."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, fields
@@ -58,7 +59,9 @@ class Scored(NamedTuple):
 
 
 def _bar(total: int, title: str) -> tqdm:
-    return tqdm(total=total, desc=title, delay=3, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+    """A terminal's is erased at the end. A log gets one only if the work is long."""
+    delay = 0 if sys.stderr.isatty() else 3
+    return tqdm(total=total, desc=title, delay=delay, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
 
 
 def _advance(bar: tqdm) -> Progress:

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -95,8 +96,8 @@ def run(arguments: list[str]) -> None:
             text = as_csv([_cells(row, columns, model.classes)]).rstrip("\r\n")
         else:
             text = json.dumps(row) if options.json else _line(row, width)
-        tqdm.write(text)
-        sys.stdout.flush()
+        with tqdm.external_write_mode() if sys.stderr.isatty() else nullcontext():
+            print(text, flush=True)
         failed += "error" in row
     if failed:
         sys.exit(f"Error: {failed} of {len(paths)} videos cannot be read.")
