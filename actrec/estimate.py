@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -91,7 +92,8 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
         return Estimate(per_frame * _frames(store, list(infos.values())) / experiment.workers)
     density = sum(map(store.count, snippets)) * len(store.features.versions) / len(store.features.views)
     density /= max(_rows(store, list(snippets.values())), 1)
-    to_do = [info for video, info in every if cached.missing(video)]
+    stores = [replace(cached, reader=own) for own in set(map(corpus.reader, dataset.training_sets))]
+    to_do = [(own, [info for video, info in every if own.missing(video)]) for own in stores]
     rows, n_classes = density * _rows(store, list(infos.values())), len(dataset.task.classes)
 
     # For each model: the encoders that are fitted, the vectors of a video, and how often its rows are read.
@@ -107,9 +109,9 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
     on_gpu = experiment.device.type == "cuda"
     extractors = 1 if on_gpu and isinstance(supply.features, BatchExtractor) else experiment.workers
     return Estimate(
-        per_frame * _frames(store, to_do) / extractors,
+        per_frame * sum(starmap(_frames, to_do)) / extractors,
         len(dataset.models) * model / (1 if on_gpu else experiment.workers),
-        0 if isinstance(supply, TransientSupply) else density * _rows(store, to_do) * store.form.dtype.itemsize,
+        0 if isinstance(supply, TransientSupply) else density * sum(starmap(_rows, to_do)) * store.form.dtype.itemsize,
         4 * len(dataset.models) * vectors * len(every) * encoder.max_size(store.features.base.channels, n_classes),
     )
 

@@ -85,6 +85,9 @@ def write_model(folder: Path, parts: Mapping[str, Any]) -> None:
         "format_version": FORMAT_VERSION,
         **{name: describe(parts[name]) for name in (*_PLAIN, "reader", "classifier")},
         "branches": [describe(branch._asdict()) for branch in parts["branches"]],
+        "versions": [
+            {"features": own.base.version, "encoder": encoder.version} for own, encoder, _ in parts["branches"]
+        ],
         "weights_fingerprint": fingerprint(weights),
         "trained_on": sorted(parts["trained_on"]),
     }
@@ -102,6 +105,7 @@ def read_model(
         if (version := settings["format_version"]) != FORMAT_VERSION:
             raise ActrecError(f"{folder} has format version {version}, which needs a newer actrec.")
         plain = {name: settings[name] for name in _PLAIN} | {"trained_on": frozenset(settings["trained_on"])}
+        versions = settings["versions"]
         weights = load_file(folder / WEIGHTS_FILE)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise ActrecError(
@@ -116,6 +120,9 @@ def read_model(
     built = {name: rebuild(settings[name], (*_KINDS, *transforms)) for name in ("reader", "branches", "classifier")}
     states = zip(built["branches"], sections(weights, "branches"), strict=True)
     built["branches"] = branches = [_restored(Branch(**branch), state, device) for branch, state in states]
+    for (own, encoder, _), saved in zip(branches, versions, strict=True):
+        if saved["features"] > own.base.version or saved["encoder"] > encoder.version:
+            raise ActrecError(f"{folder} was made with newer features or encoders, and needs a newer actrec.")
     if features:
         _check_replacement(folder, branches[0].features, features)
         branches[0] = branches[0]._replace(features=features)

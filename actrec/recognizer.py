@@ -109,7 +109,7 @@ class Recognizer:
     @contextmanager
     def _file(self, video: Video, rate: float | None) -> Iterator[Path]:
         with TemporaryDirectory(prefix="actrec") as folder:
-            path = as_file(video, (self.reader.rate or RATE) if rate is None else rate, Path(folder))
+            path = as_file(video, (self.reader.rate or RATE) if rate is None else rate, Path(folder, "frames"))
             if path.is_dir():
                 raise ActrecError(f"{path} is a folder. Use predict_all for folders and lists.")
             try:
@@ -167,6 +167,7 @@ class Recognizer:
 
         There is no action where nothing moves, or where the best class's probability is under the `threshold`.
         """
+        chosen, least = window is None, max(branch.features.base.least_frames for branch in self.branches)
         window = min(max(self.clip_seconds, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS) if window is None else window
         if not (0 < window < np.inf and 0 <= threshold <= 1):
             raise ActrecError(
@@ -176,8 +177,11 @@ class Recognizer:
             raise ActrecError("A timeline needs a video, and this model reads files of descriptors.")
         with self._file(video, rate) as path, _bar(2, "Timeline") as bar:
             info, advance = inspect(file := VideoFile(path)), _advance(bar)
+            working_rate = self.reader.length(info) / info.seconds
+            length = max(round(window * working_rate), least if chosen else 1)
+            if length < least:
+                raise ActrecError(f"A window must last at least {least / working_rate:.2f} s, to hold a trajectory.")
             with self._observe(file, self.workers, advance) as seen, single_threaded_pool(self.workers) as pool:
-                working_rate = self.reader.length(info) / info.seconds
                 stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)
 
                 def judge(frames: range) -> np.ndarray | None:
@@ -185,7 +189,6 @@ class Recognizer:
                     advance(len(frames) / n_frames / timeline.OVERLAP)
                     return self._scores(vector) if vector.any() else None
 
-                length = max(round(window * working_rate), 1)
                 cells = timeline.cells(stretches, n_frames, length, lambda windows: list(pool.map(judge, windows)))
                 return timeline.segments(cells, self.task, lambda at: self.reader.second_of(info, at), threshold)
 

@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Collection
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, ValidationError, validate_call
+from pydantic import ConfigDict, Field, ValidationError, validate_call
 
 from actrec.errors import ActrecError
 
 STRICT = ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 checked = validate_call(config=STRICT)
 

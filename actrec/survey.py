@@ -15,9 +15,9 @@ from actrec.errors import ActrecError, first_few
 from actrec.estimate import Estimate, estimate
 from actrec.evaluation.results import MAIN
 from actrec.experiment import Experiment
+from actrec.features.base import Extractor
 from actrec.preflight import leaks
 
-MIN_FRAMES = 16
 MIN_VIDEOS = 5
 IMBALANCE = 5
 LISTED = 20
@@ -89,7 +89,7 @@ def _listed(heading: str, items: Sequence[str]) -> list[str]:
     return [f"{heading}: {len(items)}\n{first_few(items, LISTED)}"] if items else []
 
 
-def _warnings(corpus: Corpus, *, are_videos: bool) -> Iterator[str]:
+def _warnings(corpus: Corpus, extractor: Extractor) -> Iterator[str]:
     dataset, clips = corpus.dataset, corpus.readable(corpus.dataset.clips)
     yield from _listed("Unreadable videos", corpus.skipped_lines())
     sets = [[clips[index] for index in same] for same in copies(clips)]
@@ -97,10 +97,10 @@ def _warnings(corpus: Corpus, *, are_videos: bool) -> Iterator[str]:
         chosen = [same for same in sets if (len({clip.labels for clip in same}) == 1) == agreeing]
         yield from _listed(heading, [" = ".join(clip.name for clip in same) for same in chosen])
     yield from dict.fromkeys(leak for split in dataset.splits for leak in leaks(corpus, split))
-    if are_videos and clips:
+    if extractor.reads_video and clips:
         reader = corpus.reader(clips)
-        short = [clip.name for clip in clips if reader.length(corpus.infos[clip]) < MIN_FRAMES]
-        yield from _listed(f"Videos under {MIN_FRAMES} frames, which give no trajectories", short)
+        short = [clip.name for clip in clips if reader.length(corpus.infos[clip]) < extractor.least_frames]
+        yield from _listed(f"Videos under {extractor.least_frames} frames, which give no trajectories", short)
     counts = Counter(label for clip in clips for label in clip.labels)
     yield from _listed(f"Classes with under {MIN_VIDEOS} videos", sorted(n for n in counts if counts[n] < MIN_VIDEOS))
     if counts and max(counts.values()) > IMBALANCE * min(counts.values()):
@@ -131,6 +131,8 @@ def survey(experiment: Experiment, classifier: Classifier) -> Survey:
         root, cost = supply.cache.root.absolute(), estimate(experiment)
         free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
         description += _costs(cost, experiment, free)
+        if not cost.vectors:
+            faults.append("The sampled clips gave no descriptors. Trajectories need motion, and 32 pixels a side.")
         if cost.descriptors + cost.vectors > free:
             faults.append(f"The cache will not fit in {root}. Set cache_dir, or use cache_descriptors=false.")
-    return Survey(description, list(_warnings(corpus, are_videos=are_videos)), faults, cost)
+    return Survey(description, list(_warnings(corpus, supply.features.base)), faults, cost)

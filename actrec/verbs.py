@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from actrec.assessment import assess
 from actrec.cache.store import Cache
@@ -32,7 +32,7 @@ from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
 from actrec.hardware import DeviceName, available_cores, choose_device
 from actrec.recognizer import Recognizer, StrPath
-from actrec.settings import STRICT, describe, faults_of
+from actrec.settings import STRICT, Seed, describe, faults_of
 from actrec.supplies import supply_for
 from actrec.survey import Survey, survey
 from actrec.video.reader import VideoReader
@@ -53,7 +53,7 @@ class Settings(BaseModel):
     cache_descriptors: bool = True
     rate: PositiveFloat = RATE
     workers: PositiveInt = Field(default_factory=available_cores)
-    seed: NonNegativeInt = 0
+    seed: Seed = 0
     device: DeviceName = "auto"
 
 
@@ -103,11 +103,13 @@ def train(
 ) -> Run:
     """Score on held-out videos, and make the model. `output_dir` gets it, and the report."""
     with _experiment(data, labels, groups, settings) as (experiment, chosen):
+        if output_dir is not None:
+            (output_dir := Path(output_dir).expanduser()).mkdir(parents=True, exist_ok=True)  # before the work
         result, model = experiment.run(chosen.classifier)
         if output_dir is not None:
             model.save(Path(output_dir, "model"))
             shown = {name: describe(str(value) if isinstance(value, Path) else value) for name, value in chosen}
-            write_outputs(result, Path(output_dir).expanduser(), shown, [])
+            write_outputs(result, Path(output_dir), shown, [])
     return Run(result, model)
 
 

@@ -10,6 +10,7 @@ from material import CPU, Material
 from plain_lightning import plain_fit
 from sklearn.svm import LinearSVC
 from timing import Row, race
+from torch.optim.swa_utils import update_bn
 
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier
@@ -44,7 +45,7 @@ def _accuracies(test: TrainingSet, ours: torch.Tensor, theirs: np.ndarray, margi
 def svm(material: Material) -> Iterator[Row]:
     """Ours also cross-validates, for its probabilities. The peer has LIBLINEAR's own tolerance, for speed."""
     train, test = _sets(material)
-    for step in (PARTS, 1):
+    for step in (PARTS, 2):
         vectors, targets = train.vectors[::step].contiguous(), train.targets[::step]
         folds = [np.flatnonzero(np.arange(len(vectors)) * step // PARTS % 5 == fold) for fold in range(5)]
         with warnings.catch_warnings(action="ignore"):
@@ -64,6 +65,7 @@ def reduction(material: Material) -> Iterator[Row]:
     train, test = _sets(material)
     settings = HybridClassifier(reduction="supervised", width=512, max_epochs=EPOCHS)
     ours, theirs = race(partial(_fitted, settings, train), partial(plain_fit, settings, train, EPOCHS, CPU), rounds=2)
+    update_bn([train.vectors], theirs.output.layers)  # its running averages lag after so few steps
     with torch.no_grad():
         expected = theirs.output.eval().layers(test.vectors).numpy()
     agreement = _accuracies(test, ours.output.scores(test.vectors), expected, 5)

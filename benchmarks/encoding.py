@@ -90,19 +90,27 @@ def fisher_from_cache(material: Material) -> Iterator[Row]:
 
 
 def gmm(material: Material) -> Iterator[Row]:
-    """On HOF. Both start from random rows."""
+    """On HOF. Both start from random rows. Ours starts more softly, so it is also run until it is as likely."""
     layer, (values, positions) = material.fisher.layers[2], map(torch.as_tensor, material.sample.descriptors)
     x = torch.cat([layer.pca(values[:, SPANS[2]]), positions], dim=1)
     model = GaussianMixture(
         256, covariance_type="diag", max_iter=10, tol=0, init_params="random_from_data", random_state=0
     )
+
+    def fit(n_iterations: int) -> float:
+        return float(fit_gmm(x, 256, n_iterations=n_iterations, generator=torch.manual_seed(0))(x).mean())
+
+    counts = (10, 12, 15, 20)
     with warnings.catch_warnings(action="ignore"):
-        ours, theirs = race(
-            lambda: fit_gmm(x, 256, n_iterations=10, generator=torch.manual_seed(0)), lambda: model.fit(x.numpy())
+        theirs, *ours = race(lambda: model.fit(x.numpy()), *(partial(fit, count) for count in counts), rounds=2)
+    expected = model.score(x.numpy())
+    for count, (seconds, found) in zip(counts, ours, strict=True):
+        agreement = f"log-likelihood {found:.2f} against {expected:.2f}", found > expected - 0.005 * abs(expected)
+        yield Row(
+            f"GMM, {len(x):,} rows, {count} iterations", "scikit-learn, 10", seconds, theirs.seconds, 4, *agreement
         )
-    found, expected = float(ours.output(x).mean()), model.score(x.numpy())
-    agreement = f"log-likelihood {found:.2f} against {expected:.2f}", found > expected - 0.005 * abs(expected)
-    yield Row(f"GMM, {len(x):,} rows", "scikit-learn", ours.seconds, theirs.seconds, 4, *agreement)
+        if found >= expected:
+            break
 
 
 def codebook(material: Material) -> Iterator[Row]:

@@ -78,7 +78,7 @@ def idt(material: Material) -> Iterator[Row]:
 
 
 def idt_reference(material: Material) -> Iterator[Row]:
-    yield _in_yardsticks("320x240", _paths(material), "idt_reference", 5)
+    yield _in_yardsticks("320x240", _paths(material, N_CLIPS // 2), "idt_reference", 5)
 
 
 def other_sizes(material: Material) -> Iterator[Row]:

@@ -7,6 +7,7 @@ UCF is UCF-101 as published, or a part of it. The peers need `pip install '.[pee
 
 import argparse
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -28,6 +29,16 @@ BENCHMARKS = {
 }
 
 
+def _run_peers_at_their_best() -> None:
+    """Start again with the kernel that NumPy's OpenBLAS picks by itself. faiss has an older one, which picks worse."""
+    free = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    ask = "import numpy, threadpoolctl; print(threadpoolctl.threadpool_info()[0].get('architecture', ''), end='')"
+    if kernel := subprocess.check_output([sys.executable, "-c", ask], env=free, text=True):
+        free["OPENBLAS_CORETYPE"] = kernel
+    if any(free.get(name) != os.environ.get(name) for name in {*free, *os.environ} if name.startswith("OPENBLAS_")):
+        os.execve(sys.executable, [sys.executable, *sys.argv], free)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, metavar="UCF")
@@ -37,9 +48,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
-    free = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    if len(free) < len(os.environ):  # they could hold a peer to a slower kernel
-        os.execve(sys.executable, [sys.executable, *sys.argv], free)
+    _run_peers_at_their_best()
     for pool in (pool for pool in threadpool_info() if pool["user_api"] == "blas"):
         print(f"{Path(pool['filepath']).parent.name}: {pool.get('architecture')} kernel, {pool['num_threads']} threads")
     print(HEADING)

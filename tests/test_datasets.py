@@ -79,7 +79,13 @@ def test_jhmdb_sides(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "label", "source"),
-    [("lena_run2.avi", "run", "lena"), ("person01_boxing_d1.avi", "boxing", "person01"), ("7.mp4", "cat", "7.mp4")],
+    [
+        ("Lena_run2.avi", "Run", "lena"),
+        ("person01_boxing_d1.avi", "boxing", "person01"),
+        ("7.mp4", "cat", "7.mp4"),
+        ("IMG_1234.MOV", "1", "IMG_1234.MOV"),
+        ("my_cats.mp4", "cat", "my_cats.mp4"),
+    ],
 )
 def test_sources(name, label, source):
     assert source_of(Path(name), label) == source
@@ -123,6 +129,15 @@ def test_validation_videos_are_tested_on_only_if_there_are_no_others(tmp_path, o
 def test_only_a_small_set_is_cross_validated(tmp_path, count, n_splits):
     touch(tmp_path, *(f"{label}/{number}.mp4" for label in "ab" for number in range(count)))
     assert len(Folder(root=tmp_path).read().splits) == n_splits
+
+
+def test_a_lone_subfolder_is_a_group_if_others_are_and_an_unknown_side_is_left_out(tmp_path):
+    touch(tmp_path, "train/a/Ann/1.avi", "train/a/ben/1.avi", "train/b/ann/1.avi", "spare/c/1.avi")
+    assert [(clip.stratum, clip.group) for clip in Folder(root=tmp_path).listing().train] == [
+        ("a", "ann"),
+        ("a", "ben"),
+        ("b", "ann"),
+    ]
 
 
 def test_a_given_split_may_repeat_file_names(tmp_path):

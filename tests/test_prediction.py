@@ -121,6 +121,11 @@ def test_a_timeline_finds_the_actions_and_the_gaps_from_one_extraction(predict, 
     assert cv2.imread(tmp_path / "$long$.timeline.png").std() > 10
 
 
+def test_a_window_too_short_for_a_trajectory_is_refused(model):
+    with pytest.raises(actrec.ActrecError, match=r"at least 0\.64 s"):
+        model.timeline(moving_patch((2, 0)), window=0.5)
+
+
 def test_a_windows_descriptors_are_those_of_the_cut_out_part(tmp_path):
     path = write_video(tmp_path / "a.avi", moving_patch((0.8, 0), n_frames=60))
     store = DescriptorStore(Cache(tmp_path), DAFS(extractor=IDT(), strides=(1, 2)), VideoReader())

@@ -61,6 +61,7 @@ def test_a_table_saved_another_way_reads_the_same(read, text):
         ("path,label,start,end\nv/a.avi,a,1,0.5", "not after its start"),
         ("path,label,start,end\nv/a.avi,a,1,40", "lasts only 2.0 s"),
         ("path,label,start,end\nv/a.avi,a,-1,1", "start is '-1'"),
+        ("path,label,in,out\nv/a.avi,a,0,1\nv/a.avi,b,1,2", "name the columns start and end"),
         ("path,label,start_frame,end_frame\nv/a.avi,a,1,40", "in seconds"),
     ],
 )

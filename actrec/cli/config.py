@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from actrec.cache.descriptor_file import Precision
 from actrec.cache.store import Cache
@@ -22,7 +22,7 @@ from actrec.errors import ActrecError, first_few
 from actrec.evaluation.results import MAIN
 from actrec.features.base import BatchExtractor, Features
 from actrec.hardware import DeviceName, available_cores, choose_device
-from actrec.settings import faults_of
+from actrec.settings import Seed, faults_of
 from actrec.supplies import supply_for
 from actrec.supply import Supply
 from actrec.video.reader import Decoder, VideoReader
@@ -56,7 +56,7 @@ class RunSettings(BaseModel, extra="forbid"):
     decoder: Decoder
     workers: PositiveInt | None
     shards: PositiveInt | None
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    seed: Seed
     device: DeviceName
 
     @property

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from actrec.datasets.base import Clip
 from actrec.datasets.own import SIDES, Listing, OwnSource, class_name
-from actrec.datasets.sources import source_of
 from actrec.errors import ActrecError
 from actrec.video.file import VIDEO_SUFFIXES, find_files, visible
 
@@ -20,15 +19,12 @@ or, to give your own split:
 
 
 def _read_classes(root: Path, suffixes: tuple[str, ...]) -> list[Clip]:
-    """Where a class has several subfolders, each is taken for a person or a source."""
     clips = []
     for folder in visible(root):
         if folder.is_dir():
             if not (videos := find_files(folder, suffixes)):
                 log.warning("%s holds no videos, so it is not a class.", folder)
-            inner = {path: path.relative_to(folder).parts[0] for path in videos if path.parent != folder}
-            by_folder, labels = inner if len(set(inner.values())) > 1 else {}, (class_name(folder.name),)
-            clips += [Clip(path, labels, by_folder.get(path) or source_of(path, folder.name)) for path in videos]
+            clips += [Clip(path, (class_name(folder.name),), "") for path in videos]
         elif folder.suffix.lower() in suffixes:
             log.warning("%s is in no class folder, so it is left out.", folder)
     return clips
@@ -36,10 +32,11 @@ def _read_classes(root: Path, suffixes: tuple[str, ...]) -> list[Clip]:
 
 class Folder(OwnSource):
     def _sides(self) -> dict[str, Path]:
-        """Empty if the folders under the root are the classes."""
+        """Empty if the folders under the root are the classes, one of which may be named train."""
         folders = [path for path in visible(self.root) if path.is_dir()]
         sides = {SIDES[path.name.lower()]: path for path in folders if path.name.lower() in SIDES}
-        return sides if len(sides) > 1 or len(folders) == 1 else {}
+        nested = any(inner.is_dir() for path in sides.values() for inner in visible(path))
+        return sides if len(sides) > 1 or nested else {}
 
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
         if not self.root.is_dir():
@@ -50,7 +47,7 @@ class Folder(OwnSource):
                 raise ActrecError(
                     f"{self.root} has no class folders with videos. Is it one level too deep?\n{_EXPECTED}"
                 )
-            return Listing(clips)
+            return Listing.of(clips)
         for other in (path for path in visible(self.root) if path.is_dir() and path not in sides.values()):
             log.warning("%s is none of train/, val/ and test/, so it is left out.", other)
         found = {name: _read_classes(path, suffixes) for name, path in sides.items()}

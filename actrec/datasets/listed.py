@@ -33,7 +33,7 @@ class _Lists(OwnSource):
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
         if missing := [path for path in self.paths if not path.is_file()]:
             raise ActrecError(f"{len(missing)} of the {len(self.paths)} videos are missing:\n{first_few(missing)}")
-        return Listing(list(dict.fromkeys(map(Clip, self.paths, self.labels, self.groups))))
+        return Listing.of(list(dict.fromkeys(map(Clip, self.paths, self.labels, self.groups))))
 
 
 def _names(label: object) -> tuple[str, ...]:
@@ -61,8 +61,10 @@ def source_for(
     if labels is None:
         raise ActrecError("A list of videos needs a list of labels.")
     with TemporaryDirectory(prefix="actrec") as folder:
-        names, paths = list(map(_names, labels)), [as_file(video, rate, Path(folder)).absolute() for video in data]
-        ties = [str(path) for path in paths] if groups is None else [_names(group)[0] for group in groups]
+        names, paths = list(map(_names, labels)), []
+        for index, video in enumerate(data):
+            paths.append(as_file(video, rate, Path(folder, f"videos[{index}]")).absolute())
+        ties = [""] * len(paths) if groups is None else [_names(group)[0] for group in groups]
         if not paths or len(paths) != len(names) or len(paths) != len(ties):
             raise ActrecError(f"Got {len(paths)} videos, {len(names)} labels and {len(ties)} groups. Expected as many.")
         yield _Lists(root=Path(folder), paths=paths, labels=names, groups=ties)

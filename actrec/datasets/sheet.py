@@ -17,8 +17,11 @@ DELIMITERS = ",;\t|"
 
 
 class Row(NamedTuple):
+    """`cells` are those that are not empty, by column. `others` are in columns that were not asked for."""
+
     line: int
     cells: dict[str, str]
+    others: list[str]
 
 
 def _text(path: Path) -> str:
@@ -68,7 +71,9 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Collection[str]) 
                 raise ActrecError(
                     f"{path}, line {line}: more cells than the {width} headings. Quote a cell that holds {delimiter!r}."
                 )
-            rows.append(Row(line, {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}))
+            pairs = list(zip(columns, cells, strict=False))
+            named = {name: cell for name, cell in pairs if name and cell}
+            rows.append(Row(line, named, [cell for name, cell in pairs if not name]))
             if len(rows) > MAX_ROWS:
                 raise ActrecError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table.")
     except csv.Error as error:

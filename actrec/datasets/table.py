@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from unicodedata import normalize
 
@@ -14,7 +15,6 @@ from pydantic.dataclasses import dataclass
 from actrec.datasets.base import Clip
 from actrec.datasets.own import SIDES, Listing, OwnSource, class_name
 from actrec.datasets.sheet import Row, read_sheet
-from actrec.datasets.sources import source_of
 from actrec.errors import ActrecError, VideoError, first_few
 from actrec.settings import STRICT
 from actrec.video.decoders import probe
@@ -26,17 +26,22 @@ END_TOLERANCE_SECONDS = 1
 _HEADINGS = {
     "path": ("path", "file", "filename", "filepath", "video", "videopath"),
     "label": ("label", "labels", "class", "classes", "action"),
-    "group": ("group", "person", "subject"),
+    "group": tuple(word + end for word in ("group", "person", "subject", "participant") for end in ("", "id")),
     "split": ("split", "subset"),
     **{
-        name: tuple(word + unit for word in words for unit in ("", "s", "sec", "seconds", "time", "times"))
-        for name, words in {"start": ("start", "begin"), "end": ("end", "stop")}.items()
+        name: tuple(map("".join, product(("", "t", "time"), words, ("", "time"), ("", "s", "sec", "seconds", "mmss"))))
+        for name, words in {"start": ("start", "begin", "from"), "end": ("end", "stop", "finish", "to")}.items()
     },
     "start in other units": ("startframe", "firstframe", "startms", "startmin"),
 }
 _COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings}
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*s?")
 _UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)
+
+
+def _look_like_segments(row: Row, other: Row) -> bool:
+    """Whether they differ in two unread columns of times, as segments of one recording would."""
+    return sum(a != b and bool(_TIME.fullmatch(a)) for a, b in zip(row.others, other.others, strict=False)) > 1
 
 
 def _parts(cell: str) -> tuple[str, ...]:
@@ -83,7 +88,8 @@ class Table(OwnSource):
         if missing := [cell for cell, path in paths.items() if not os.path.isfile(path)]:  # noqa: PTH113
             raise ActrecError(
                 f"{len(missing)} of the {len(paths)} videos in {self.root} are missing:\n{first_few(missing)}\n"
-                f"Expected paths that are absolute, or start from {folder}. dataset.videos=DIR names another folder."
+                f"Expected paths that are absolute, or start from {folder}. "
+                "Name another folder with dataset.videos=DIR or, for evaluate, --videos DIR."
             )
         return {cell: path.parent.resolve() / path.name for cell, path in paths.items()}
 
@@ -145,11 +151,16 @@ class Table(OwnSource):
                 return _UNREADABLE
 
         sides: dict[str, dict[tuple[Path, range | None], Clip]] = defaultdict(dict)
+        first: dict[Path, Row] = {}
         for row in rows:
             path, names = paths[row.cells["path"]], labels[row.cells["label"]]
             span, side = self._span(row, partial(info, path)), sides[self._side(row, given)]
-            group = row.cells.get("group", "").casefold() or (str(path) if span else source_of(path, names[0]))
+            group = row.cells.get("group", "").casefold()
             clip = side.setdefault((path, span), Clip(path, names, group, span=span))
+            if not span and _look_like_segments(row, first.setdefault(path, row)):
+                raise self._error(
+                    row, f"line {first[path].line} has this video too. For segments, name the columns start and end."
+                )
             side[path, span] = replace(clip, labels=tuple(sorted({*clip.labels, *names})))
         return Listing.of(**{name: sorted(side.values(), key=_place) for name, side in sides.items()})
 

@@ -17,6 +17,15 @@ MIN_ROWS_PER_WORD = 3
 SEEDING_ROWS_PER_WORD = 16
 
 
+def smallest(values: Tensor, count: int) -> Tensor:
+    """The places (n, count) of the smallest in each row of `values`, the least first."""
+    if not values.is_cpu:
+        return values.topk(count, largest=False).indices
+    from actrec.encoders import kernels  # noqa: PLC0415 (a GPU host needs no Numba)
+
+    return torch.from_numpy(kernels.smallest(values.numpy(), count))
+
+
 class Codebook(nn.Module):
     """`words` is (m, d) float32."""
 
@@ -38,7 +47,7 @@ class Codebook(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """The index (n,) of each row's nearest word."""
-        return self._excess(x).min(1).indices
+        return smallest(self._excess(x), 1)[:, 0]
 
     def counts(self, nearest: Tensor) -> Tensor:
         """How often each word (m,) is named. Unlike `bincount`, it does not make a GPU wait."""

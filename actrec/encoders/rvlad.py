@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from actrec.encoders.codebook import Codebook
+from actrec.encoders.codebook import Codebook, smallest
 from actrec.encoders.normalization import normalize, rooted, scaled
 from actrec.encoders.words import CodebookEncoder
 from actrec.settings import checked
@@ -24,14 +24,6 @@ def summed_residuals(codebook: Codebook, x: Tensor, nearest: Tensor, residual: R
     centres = codebook.words.mean(1, keepdim=True) if residual == "scalar" else codebook.words
     residuals = x - centres[nearest]
     return torch.linalg.vector_norm(residuals, dim=1).clamp_(min=1e-12).reciprocal_() @ residuals
-
-
-def _smallest(distances: Tensor, count: int) -> Tensor:
-    if not distances.is_cpu:
-        return distances.topk(count, largest=False).indices
-    from actrec.encoders.kernels import smallest  # noqa: PLC0415 (a GPU host needs no Numba)
-
-    return torch.from_numpy(smallest(distances.numpy(), count))
 
 
 def _solve_for_ones(matrices: Tensor) -> Tensor:
@@ -50,7 +42,7 @@ def llc_codes(codebook: Codebook, x: Tensor, n_neighbors: int, beta: float) -> t
     This is the approximate solution of Wang et al. (CVPR 2010), whose ridge is `beta` times the trace.
     """
     every, m = codebook.distances(x), len(codebook.words)
-    nearest = _smallest(every, min(n_neighbors, m))
+    nearest = smallest(every, min(n_neighbors, m))
     words, distances = nearest.T.contiguous(), every.gather(1, nearest).T.contiguous()  # (k, n)
     # The inner products of the offsets from a row to its words follow from the distances, whatever d is.
     between = codebook.distances(codebook.words).flatten().index_select(0, (m * words[:, None] + words).flatten())

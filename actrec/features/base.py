@@ -74,6 +74,11 @@ class Extractor(Features):
     @abstractmethod
     def channels(self) -> tuple[Channel, ...]: ...
 
+    @property
+    def least_frames(self) -> int:
+        """The fewest that can give a descriptor."""
+        return 1
+
     def inspect(self, file: VideoFile) -> VideoInfo:
         """Check a file before any work."""
         return inspect(file)

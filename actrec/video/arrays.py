@@ -1,7 +1,6 @@
 """Frames in memory. They go through a lossless file, so that they are treated exactly as a file's are."""
 
 import math
-import uuid
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -35,11 +34,11 @@ def checked_frames(frames: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
         raise ActrecError("Got a video with no frames.")
 
 
-def as_file(video: Video, rate: float, folder: Path) -> Path:
-    """A path as it is, or a new file in `folder` that shows the frames at `rate` a second."""
+def as_file(video: Video, rate: float, place: Path) -> Path:
+    """A path as it is, or a new file at `place` that shows the frames at `rate` a second."""
     if isinstance(video, str | PathLike):
         return Path(video).expanduser()
     if not (math.isfinite(rate) and 1 / MAX_RATE <= rate <= MAX_RATE):
         raise ActrecError(f"rate is {rate}. Expected frames a second, up to {MAX_RATE}.")
-    write_video(path := folder / f"{uuid.uuid4().hex}.nut", checked_frames(video), rate=rate, lossless=True)
+    write_video(path := place.with_suffix(".nut"), checked_frames(video), rate=rate, lossless=True)
     return path

@@ -12,7 +12,7 @@ from actrec.errors import ActrecError, first_few
 
 VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
-    *(".mts", ".mxf", ".ogv", ".seq", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
+    *(".mts", ".mxf", ".nut", ".ogv", ".seq", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
 )
 SETTLED_SECONDS = 2
 _EMPTY_SIZE = 20  # what gzip makes of nothing

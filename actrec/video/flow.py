@@ -42,7 +42,9 @@ class _Workspace:
         self.enlarge = Resampler(coarser.shape, level.shape, gain=SCALE_STEP) if coarser else None
         self.image = planes(height, width)
         self.flow = planes(3, height, width)
+        self.axes = self.flow[0], self.flow[1]
         self.rows = planes(5, width)
+        self.three_rows = self.rows[:3]
         self.ring = planes(farneback.RING_ROWS, 5, width)
 
 
@@ -70,20 +72,22 @@ class PyramidFlow:
         """Prepare a full-size uint8 frame, held in `planes`, for use on either side of `estimate`."""
         for space, expansion in zip(self._spaces, out, strict=True):
             space.shrink(grey, space.image)
-            farneback.expand(space.image, space.rows[:3], expansion)
+            farneback.expand(space.image, space.three_rows, expansion)
 
     def estimate(self, first: list[np.ndarray], second: list[np.ndarray], out: Sequence[np.ndarray]) -> None:
         """The flow from one expanded frame to another, coarse to fine."""
+        u, v = self._spaces[-1].axes
         for index, space in reversed(list(enumerate(self._spaces))):
-            for axis in range(2):
-                if space.enlarge:
-                    space.enlarge(out[index + 1][axis], space.flow[axis])
-                else:
-                    space.flow[axis] = 0
+            if space.enlarge:
+                space.enlarge(u, space.axes[0])
+                space.enlarge(v, space.axes[1])
+            else:
+                space.flow[:2] = 0
             for _ in range(1 if index < self._rough_levels else 2):
                 farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
-            for axis in range(2):
-                median5(space.flow[axis], space.rows, out[index][axis])
+            u, v = out[index][0], out[index][1]
+            median5(space.axes[0], space.rows, u)
+            median5(space.axes[1], space.rows, v)
 
 
 def with_flow(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -29,7 +29,9 @@ class VideoInfo(NamedTuple):
     def second_of(self, frame: float) -> float:
         if self.times is None:
             return frame / self.rate
-        return float(np.interp(frame, np.arange(self.frames), self.times)) + max(frame + 1 - self.frames, 0) / self.rate
+        whole = min(int(frame), self.frames - 1)
+        gap = self.times[whole + 1] - self.times[whole] if whole + 1 < self.frames else 1 / self.rate
+        return float(self.times[whole] + (frame - whole) * gap)
 
     def frame_at(self, second: float) -> int:
         if self.times is None:

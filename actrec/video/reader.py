@@ -25,6 +25,7 @@ from actrec.video.retime import retimed
 Decoder = Literal["pyav", "decord"]
 
 MAX_SHORT_SIDE = 240
+SIDE_STEP = 40
 MAX_RATE = 30.0
 RATE_TOLERANCE = 0.05
 
@@ -63,7 +64,9 @@ class VideoReader:
 
     def fitted_to(self, videos: Sequence[VideoInfo]) -> "VideoReader":
         """A reader at the videos' median size and rate, up to those for which iDT's thresholds were made."""
-        short_side = min(median_low(min(video.shape) for video in videos), MAX_SHORT_SIDE)
+        sides = [min(*video.shape, MAX_SHORT_SIDE) for video in videos]
+        if 4 * sides.count(short_side := median_low(sides)) < len(sides):  # as of crops, where each fold has its own
+            short_side = max(round(short_side / SIDE_STEP), 1) * SIDE_STEP
         rate = min(median_low(video.rate for video in videos), MAX_RATE)
         # Phones give 29.87 or 29.91. Rounded, within the tolerance, all of a set's folds share their cache entries.
         return replace(self, short_side=short_side, rate=round(rate) if rate > 0.5 / RATE_TOLERANCE else rate)

@@ -3,7 +3,6 @@
 Letters: b windows, t frames, h by w pixels, c colours, d the sizes of the channels added up.
 """
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
@@ -26,6 +25,7 @@ from actrec.settings import STRICT, describe
 from actrec.stage import State, fingerprint
 
 GPU_BATCH_FACTOR = 8
+PRECISE_SHARE = 1 / 4  # maps of this share of the frame's width, and larger, stay in float32
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 _NOT_IN_KEY = ("weights", "dtype", "finetune", "tuning")
@@ -52,7 +52,6 @@ class Backbone(BatchExtractor):
 
     version: ClassVar[int] = 2
     cpu_batch: ClassVar[int] = 2
-    precise_share: ClassVar[float] = math.inf  # maps of this share of the frame's width, and larger, stay in float32
 
     @property
     @abstractmethod
@@ -127,7 +126,7 @@ class Backbone(BatchExtractor):
         shape = (1, recipe.steps * recipe.run, recipe.size, recipe.size, len(recipe.mean))
         noise = torch.randint(256, shape, generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
         network = for_inference(
-            self.network, lambda copy: self.embed(copy, noise), precise_width=self.precise_share * recipe.size
+            self.network, lambda copy: self.embed(copy, noise), precise_width=PRECISE_SHARE * recipe.size
         )
         return self._placed(network, torch.bfloat16 if self.in_bfloat16 else torch.float32)
 

@@ -31,7 +31,6 @@ class TimmModel(Backbone):
     step: PositiveInt = 4
 
     cpu_batch: ClassVar[int] = 8
-    precise_share: ClassVar[float] = 1 / 4
 
     @cached_property
     def _published(self) -> Any:

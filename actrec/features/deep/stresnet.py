@@ -104,7 +104,6 @@ class STResNet(Tunable):
     weights: str = "timm/resnet50.a1_in1k"
 
     cpu_batch: ClassVar[int] = 1  # already ten images
-    precise_share: ClassVar[float] = 1 / 4
 
     @property
     def channels(self) -> tuple[Channel, ...]:

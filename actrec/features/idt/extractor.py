@@ -66,6 +66,10 @@ class IDT(Extractor):
     def channels(self) -> tuple[Channel, ...]:
         return self.layout.channels
 
+    @property
+    def least_frames(self) -> int:
+        return self.length + 1
+
     def levels(self, shape: tuple[int, int]) -> list[Level]:
         levels = pyramid(shape, min_side=self.window, max_levels=self.max_levels)
         skips = self.skip_finest_from is not None and min(shape) >= self.skip_finest_from and len(levels) > 1

@@ -73,5 +73,5 @@ class Motion:
         found = corners.strongest_in_cells(strength, threshold, QUICK_CELL)
         if mask is not None:
             found = found[mask[found[:, 1].astype(np.intp), found[:, 0].astype(np.intp)] > 0]
-        ranked = found[np.argsort(-found[:, 2])[:MAX_CORNERS], :2]
-        return np.ascontiguousarray(ranked[:: max(QUICK_THINNING * len(ranked) // MAX_CORNERS, 1)])
+        ranked = np.argsort(-found[:, 2])[:MAX_CORNERS]
+        return found.take(ranked[:: max(QUICK_THINNING * len(ranked) // MAX_CORNERS, 1)], axis=0)[:, :2].copy()
