@@ -21,6 +21,7 @@ from actrec.task import Task
 
 # Lightning announces its hardware and tips at every fit, and a run fits many times.
 logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
+logging.getLogger("pytorch_lightning.accelerators.cuda").setLevel(logging.WARNING)
 
 
 class _InPlace(SingleDeviceStrategy):
@@ -110,6 +111,7 @@ class Learner(LightningModule, ABC):
         """Train until `curves` has so many `epochs`."""
         done = self.epochs_done
         warnings.filterwarnings("ignore", message="The `srun` command is available")
+        warnings.filterwarnings("ignore", message="GPU available but not used")
         trainer = Trainer(
             max_epochs=epochs - done,
             accelerator=device.type,

@@ -15,6 +15,7 @@ from transformers import VideoMAEImageProcessor, XCLIPModel
 
 from actrec.errors import ActrecError
 from actrec.features.deep.image import TimmModel
+from actrec.features.deep.inference import for_inference
 from actrec.features.deep.kinetics import MODELS, KineticsModel, pytorchvideo
 from actrec.features.deep.resnext import ResNeXt3D, pytorchvideo_name
 from actrec.features.deep.stresnet import STResNet
@@ -243,3 +244,17 @@ def test_bfloat16_stays_close_to_float32(hub):
 def test_cuda_gives_the_cpus_descriptors(backbones):
     backbone, frames = STResNet(weights=weights_of(backbones, "st_resnet")), moving_patch((2, 0))
     assert first_descriptor(backbone.loaded(device="cuda"), frames) @ first_descriptor(backbone, frames) > 1.99
+
+
+@pytest.mark.parametrize("shortcut", [0, 1])
+def test_batch_norm_is_folded_only_where_that_changes_nothing(shortcut):
+    class Block(torch.nn.Sequential):
+        def forward(self, x):
+            return self[1](x := self[0](x)) + shortcut * x
+
+    torch.manual_seed(0)
+    network, x = Block(torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4)), torch.rand(2, 3, 8, 8)
+    network(5 * x)
+    ready = for_inference(network.eval(), lambda each: each(x), precise_width=8)
+    torch.testing.assert_close(ready(1 - x), network(1 - x))
+    assert isinstance(ready[1], torch.nn.BatchNorm2d) == bool(shortcut)

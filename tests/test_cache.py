@@ -11,6 +11,7 @@ from actrec.cache.descriptor_file import RowFormat
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.extraction import extract_missing
 from actrec.cache.store import Cache
+from actrec.cache.workers import Workers
 from actrec.descriptors import Descriptors
 from actrec.errors import ActrecError
 from actrec.features.base import Version
@@ -34,7 +35,7 @@ def video(tmp_path):
 
 
 def fill(store, *videos, workers=1):
-    return extract_missing(store, {video: probe(video.path) for video in videos}, workers=workers)
+    return extract_missing(store, {video: probe(video.path) for video in videos}, workers=Workers(workers, True))
 
 
 def entries(store):

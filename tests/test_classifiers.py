@@ -49,6 +49,14 @@ def test_the_svm_is_scikit_learns_on_the_vectors_themselves():
     np.testing.assert_allclose(svm(test.vectors), expected.decision_function(test.vectors.numpy()), atol=2e-3)
 
 
+def test_a_still_training_video_does_not_move_the_svm():
+    data, plain, padded = blobs(30, n_held_out=0), LinearSVM(), LinearSVM()
+    plain.fit(data._replace(vectors=data.vectors[1:], targets=data.targets[1:]), seed=0, device=CPU)
+    data.vectors[0] = 0
+    padded.fit(data, seed=0, device=CPU)
+    torch.testing.assert_close(padded(data.vectors), plain(data.vectors), atol=1e-3, rtol=0)
+
+
 def test_the_gaussian_svm_and_its_tuning_are_scikit_learns():
     x = torch.randn(120, 2, generator=torch.manual_seed(0))
     labels = torch.bucketize(x.norm(dim=1), torch.tensor([0.9, 1.5]))  # three rings

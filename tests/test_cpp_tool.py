@@ -62,7 +62,7 @@ def test_exported_text_has_the_tools_columns(real_data, exported):
 
 def test_the_tools_options(video, exported):
     part = exported(video, "-S", 5, "-E", 24)
-    headers, values = joined(REFERENCE.trajectories(list(VideoReader().frames(video))[5:25]))
+    headers, values, _ = joined(REFERENCE.trajectories(list(VideoReader().frames(video))[5:25]))
     np.testing.assert_allclose(part[:, 10:], values, atol=1e-6)
     np.testing.assert_array_equal(part[:, END_FRAME], headers[:, END_FRAME] + 5)
     np.testing.assert_allclose(part[:, 9], (part[:, END_FRAME] - 7.5 - 5) / 20, atol=1e-6)

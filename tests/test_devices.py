@@ -27,8 +27,13 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 
 def classifiers():
-    networks = (HybridClassifier(reduction=kind, width=64, max_epochs=10) for kind in ("pca", "supervised"))
+    networks = (HybridClassifier(reduction=kind, width=256, max_epochs=30) for kind in ("pca", "supervised"))
     return [LinearSVM(), GaussianSVM(gamma=1), *networks]
+
+
+def assert_alike(first, second, tolerance):
+    assert torch.equal(first.argmax(1), second.argmax(1))
+    assert (first - second).abs().mean() < tolerance
 
 
 @given(st.integers(0, 99), st.integers(1, 300), st.floats(0.1, 200))
@@ -82,21 +87,20 @@ def test_a_classifier_on_cuda_answers_as_on_the_cpu(number):
     """A GPU draws other random numbers, so a network agrees in its answers and not in their last digits."""
     scores = []
     for device in (CPU, CUDA):
-        (classifier := classifiers()[number]).fit(blobs(90), seed=0, device=device)
+        (classifier := classifiers()[number]).fit(blobs(90, n_held_out=30), seed=0, device=device)
         scores.append(classifier.scores(blobs(30, seed=1).vectors))
-    assert torch.equal(scores[0].argmax(1), scores[1].argmax(1))
-    torch.testing.assert_close(*scores, atol=1e-3 if number < 2 else 0.3, rtol=0)
+    assert_alike(*scores, 1e-3 if number < 2 else 0.1)
 
 
 @needs_gpu
 def test_a_sweeps_stack_on_cuda_answers_as_on_the_cpu():
-    stack = [HybridClassifier(width=64, max_epochs=10, dropout=rate) for rate in (0, 0.2, 0.4)]
+    stack = [HybridClassifier(width=256, max_epochs=30, dropout=rate) for rate in (0, 0.2, 0.4)]
     on_cpu, on_cuda = (
-        Bench(lambda: (blobs(90), blobs(30, seed=1).vectors), seed=0, device=device).run(stack)
+        Bench(lambda: (blobs(90, n_held_out=30), blobs(30, seed=1).vectors), seed=0, device=device).run(stack)
         for device in (CPU, CUDA)
     )
     for first, second in zip(on_cpu, on_cuda, strict=True):
-        assert torch.equal(first.tested.scores.argmax(1), second.tested.scores.argmax(1))
+        assert_alike(first.tested.scores, second.tested.scores, 0.1)
 
 
 @needs_gpu

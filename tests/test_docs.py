@@ -66,8 +66,9 @@ def test_a_wheel_built_from_the_sdist_works_elsewhere_with_the_users_configs(pro
     for compiled in CHECKOUT.glob("actrec/**/*.nb[ic]"):  # to save half a minute; Numba checks the source's time stamp
         source = compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py"
         (target := project / "site" / compiled.relative_to(CHECKOUT)).parent.mkdir(exist_ok=True)
-        shutil.copy(compiled, target)
-        shutil.copystat(source, target.parents[1] / source.name)
+        if source.exists():
+            shutil.copy(compiled, target)
+            shutil.copystat(source, target.parents[1] / source.name)
     (project / "my_conf/experiment").mkdir(parents=True)
     preset = "# @package _global_\ndefaults:\n  - override /features: idt\n  - override /classifier: svm\nseed: 7\n"
     (project / "my_conf/experiment/mine.yaml").write_text(preset)

@@ -61,7 +61,7 @@ def test_histograms_match_a_count_pixel_by_pixel(seed, cells, cell_size):
 @both
 @pytest.mark.parametrize("pan", [(0, 0), (0, 1.0)])
 def test_tracks_follow_the_object_and_their_shape_ignores_the_camera(idt, pan):
-    headers, descriptors = joined(idt.trajectories(moving_patch((1.5, 0), shape=(120, 160), pan=pan)))
+    headers, descriptors, _ = joined(idt.trajectories(moving_patch((1.5, 0), shape=(120, 160), pan=pan)))
     # Tracks at the square's edges mix its motion with the scene's.
     finest = (headers[:, SCALE] == 1) & (np.abs(headers[:, [MEAN_X, MEAN_Y]] - (80, 60)).max(1) < 8)
     assert finest.sum() >= 4
@@ -85,7 +85,7 @@ def test_tracks_follow_the_object_and_their_shape_ignores_the_camera(idt, pan):
     ids=["empty", "one frame", "short", "still", "narrow", "black"],
 )
 def test_videos_without_trajectories(idt, frames):
-    assert list(idt.extract(frames)) == []
+    assert not any(len(values) for values, _ in idt.extract(frames))
 
 
 @both
@@ -134,7 +134,7 @@ def pair(headers, descriptors, their_headers, their_descriptors):
 
 def test_the_reference_gives_the_2013_tools_rows(tool_rows):
     frames, *theirs = tool_rows
-    headers, descriptors = joined(REFERENCE.trajectories(frames))
+    headers, descriptors, _ = joined(REFERENCE.trajectories(frames))
     share, cosines = pair(headers, descriptors, *theirs)
     assert len(headers) == pytest.approx(len(theirs[0]), rel=0.01)
     assert share >= 0.99
@@ -144,8 +144,31 @@ def test_the_reference_gives_the_2013_tools_rows(tool_rows):
 def test_the_tuned_extractor_stays_close_to_the_2013_tool(tool_rows):
     """Its flow differs slightly, and seeding then diverges, so fewer rows pair up. Their distribution must agree."""
     frames, *theirs = tool_rows
-    headers, descriptors = joined(IDT().trajectories(frames))
+    headers, descriptors, _ = joined(IDT(skip_finest_from=None).trajectories(frames))
     assert len(headers) == pytest.approx(len(theirs[0]), rel=0.05)
     assert min(pair(headers, descriptors, *theirs)[1]) >= 0.99
     ours, expected = descriptors[:, 30:].mean(0), theirs[1][:, 30:].mean(0)
     assert np.linalg.norm(ours - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def test_without_its_finest_level_it_gives_the_tools_other_rows(tool_rows):
+    frames, their_headers, their_descriptors = tool_rows
+    headers, descriptors, _ = joined(IDT(skip_finest_from=1).trajectories(frames))
+    coarser = their_headers[:, 6] > 1
+    assert set(headers[:, 6].round(2)) <= set(their_headers[coarser, 6].round(2))
+    assert len(headers) == pytest.approx(coarser.sum(), rel=0.1)
+    ours, expected = descriptors[:, 30:].mean(0), their_descriptors[coarser, 30:].mean(0)
+    assert np.linalg.norm(ours - expected) < 0.04 * np.linalg.norm(expected)
+
+
+def test_a_followed_homography_is_the_cameras_until_most_points_disagree():
+    truth = np.array([[1.002, 0.001, 0.3], [-0.001, 0.999, -0.2], [2e-6, 0, 1]])
+    grid = np.dstack(np.meshgrid(np.arange(160.0), np.arange(120.0))).astype(np.float32)
+    flow, points = (
+        (cv2.perspectiveTransform(grid, truth) - grid).transpose(2, 0, 1).copy(),
+        grid[::8, ::8].reshape(-1, 2),
+    )
+    flow[0, :, :30] += 3
+    np.testing.assert_allclose(camera.follow_homography(points, flow, np.eye(3)), truth, atol=1e-4)
+    flow[0, :, 30:80] += 3
+    assert camera.follow_homography(points, flow, np.eye(3)) is None

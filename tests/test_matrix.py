@@ -93,9 +93,11 @@ def test_no_choice_depends_on_the_test_videos(tiny_set, tmp_path, backbones):
 
 def test_a_backbones_encoder_transfers_only_with_its_weights(tiny_set, tmp_path, backbones):
     choices = [*backbones["xclip"], "encoder=rvlad", "classifier=svm"]
-    _, expected = train(tiny_set, tmp_path / "base", *choices)
+    train(tiny_set, tmp_path / "base", *choices)
     transfer = [f"transfer.model={tmp_path / 'base/run/model'}", "transfer.reuse=encoder"]
-    assert train(tiny_set, tmp_path, *choices, *transfer)[1] == expected
+    train(tiny_set, tmp_path, *choices, *transfer)
+    base, new = (Recognizer.load(folder / "run").classifier for folder in (tmp_path / "base", tmp_path))
+    assert torch.equal(base.weight, new.weight)
     with pytest.raises(SystemExit, match="encodes xclip 16, but"):
         train(tiny_set, tmp_path, *backbones["timm"], *choices[2:], *transfer)
     with pytest.raises(SystemExit, match="newly tuned"):

@@ -129,13 +129,10 @@ def hollywood(tmp_path_factory):
 def test_several_labels_a_video_reach_the_outputs_and_the_model(hollywood, tmp_path, classifier):
     cache = f"cache_dir={hollywood.parent / 'hollywood-cache'}"
     choices = ["dataset=hollywood2", "features=idt", f"classifier={classifier}"]
-    if classifier == "hybrid":  # at one step an epoch, it ranks the videos long before its probabilities pass a half
-        choices += ["classifier.dropout=0", "classifier.width=2048"]
     metrics, rows = train(hollywood, tmp_path, *choices, cache)
     assert (metrics["metric"], metrics["score"]) == ("mAP", pytest.approx(100))
-    bar = 0 if "svm" in classifier else 0.5
     for row in rows:
-        present = {name for name in ("Eat", "Kiss", "Run") if float(row[name]) > bar}
+        present = {name for name in ("Eat", "Kiss", "Run") if float(row[name]) > 0.5}
         assert set(row["predicted"].split(";")) == present >= set(row["label"].split(";"))
     assert rows[3]["label"] == "Eat;Kiss"
     assert "100.0 % mAP" in (tmp_path / "run/report.html").read_text()

@@ -22,10 +22,10 @@ def results(folder):
     return [(folder / "run" / name).read_bytes() for name in names]
 
 
-@pytest.mark.parametrize("extra", ["dataset.split=all", "cache_descriptors=false"])
+@pytest.mark.parametrize("extra", [["dataset.split=all"], ["dataset.split=1", "cache_descriptors=false"]])
 def test_shards_divide_each_phase_and_leave_nothing_to_the_next(tiny_set, tmp_path, monkeypatch, extra):
     """Hydra's basic launcher runs them in turn, in this process."""
-    grid = [*GRID, extra, "trainer.max_epochs=2", "classifier.depth=2"]
+    grid = [*GRID, *extra, "trainer.max_epochs=2", "classifier.depth=2"]
     sweep(tiny_set / "train", tmp_path / "whole", *grid)
     jobs = spy(monkeypatch, Shard, "train", lambda self, phase: (phase, self._share.number))
     extracted = spy(monkeypatch, DescriptorStore, "extract", lambda *_: jobs[-1])
@@ -34,7 +34,7 @@ def test_shards_divide_each_phase_and_leave_nothing_to_the_next(tiny_set, tmp_pa
     assert results(tmp_path) == results(tmp_path / "whole")
     assert set(extracted) == {("extract", number) for number in range(3)}
     assert set(trained) == {("train", number) for number in range(3)}
-    assert extra != "dataset.split=all" or len(extracted) == 15
+    assert extra != ["dataset.split=all"] or len(extracted) == 15
 
 
 def test_jobs_that_want_one_entry_compute_it_once(tmp_path):

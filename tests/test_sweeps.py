@@ -165,7 +165,8 @@ def test_a_grid_over_every_stage_fits_each_shared_one_once(tiny_set, tmp_path, m
     fits = spy(monkeypatch, FisherEncoder, "fit")
     other = (tiny_set / "train").rename(tmp_path / "=other")
     grid = [f"dataset.root='{other}','{tiny_set / 'test'}'", "encoder.sta=true,false", "classifier=svm,svm_gaussian"]
-    rows = sweep(tiny_set, tmp_path, *QUICK, *grid)
+    monkeypatch.setattr("actrec.fitting.FEW_VIDEOS", 0)
+    rows = sweep(tiny_set, tmp_path, *QUICK, *grid, "dataset.split=1")
     assert len(fits) == 2 * 2 + 2  # for each data set and encoder, and for each winner's refit on all the videos
     assert [row["dataset"] for row in rows] == ["'=other"] * 4 + ["test"] * 4
     assert [sum(int(row["winner"]) for row in own) for own in (rows[:4], rows[4:])] == [1, 1]

@@ -80,7 +80,7 @@ def test_transfers_that_cannot_work_are_refused(bases, target, tmp_path, base, c
 
 
 def test_a_model_that_was_fitted_on_the_test_videos_is_refused(bases, tiny_set, tmp_path):
-    with pytest.raises(SystemExit, match="fitted on 3 of this run's test videos"):
+    with pytest.raises(SystemExit, match="fitted on 15 of this run's test videos"):
         train(tiny_set / "train", tmp_path, f"transfer.model={bases['hybrid_fv']}", "transfer.reuse=encoder")
 
 

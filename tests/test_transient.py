@@ -31,8 +31,9 @@ def test_only_vectors_are_stored_and_a_second_run_extracts_nothing(tiny_set, tmp
 
 
 def test_one_encoder_gives_the_same_scores_in_both_modes(tiny_set, tmp_path):
-    _, rows = train(tiny_set, tmp_path / "a", "experiment=fv_svm", "features.mirror=true")
+    train(tiny_set, tmp_path / "a", "experiment=fv_svm", "features.mirror=true")
     reused = [f"transfer.model={tmp_path / 'a/run/model'}", "transfer.reuse=encoder"]
+    _, rows = train(tiny_set, tmp_path / "a2", "experiment=fv_svm", "features.mirror=true", *reused)
     assert train(tiny_set, tmp_path / "b", "experiment=fv_svm", "features.mirror=true", OFF, *reused)[1] == rows
 
 
@@ -52,4 +53,4 @@ def test_all_splits_share_one_pass_and_a_thin_sample_is_still_full(tiny_set, tmp
     )
     assert metrics["score"] == 100
     assert passes.count(1) == 15
-    assert sizes == [200] * 6
+    assert sizes == [200] * 11  # six models and their scouts, of which the last is the first split's

@@ -27,8 +27,16 @@ Choices = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=
 
 
 def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's coefficients (c, n) on the training videos, and its bias (c,)."""
+    """Each class's coefficients (c, n) on the training videos, and its bias (c,).
+
+    Zero vectors are left out if they can be: a single still video would fix every bias in favour of its class.
+    """
     from sklearn import config_context, svm  # noqa: PLC0415 (prediction does without scikit-learn's import time)
+
+    coefficients, used = np.zeros(targets.T.shape), np.flatnonzero(kernel.diagonal())
+    if len(used) < len(targets) and (targets[used].any(0) & ~targets[used].all(0)).all():
+        coefficients[:, used], bias = solve_dual(kernel[np.ix_(used, used)], targets[used], c)
+        return coefficients, bias
 
     def fit(column: np.ndarray) -> Any:
         with config_context(assume_finite=True):  # the check would take longer than the fit
@@ -36,7 +44,6 @@ def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.nd
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         machines = list(pool.map(fit, targets.T))
-    coefficients = np.zeros(targets.T.shape)
     for row, machine in zip(coefficients, machines, strict=True):
         row[machine.support_] = machine.dual_coef_[0]
     return coefficients, np.array([machine.intercept_[0] for machine in machines])
@@ -65,7 +72,7 @@ class _SVM(Classifier):
     A setting may list several values. The best in cross-validation is then taken, and the first wins a tie.
     """
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     bias: Tensor
     chosen: Tensor
 

@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     for flag, (name, meaning) in SETTINGS.items():
         parser.add_argument(flag, dest=name, type=int, default=getattr(IDT(), name), help=f"{meaning} (%(default)s)")
     parser.add_argument("-H", dest="boxes", type=Path, help="a .bb file of person boxes")
-    parser.add_argument("--tuned", action="store_true", help="use features=idt, twice as fast, not idt_reference")
+    parser.add_argument("--tuned", action="store_true", help="use features=idt, far faster, not idt_reference")
     return parser
 
 

@@ -50,7 +50,8 @@ class FisherLayer(nn.Module):
         weights, variances = gmm.weights[:, None], gmm.variances
         scales = torch.stack([(weights * variances).rsqrt(), (2 * weights).rsqrt() / variances])
         self.register_buffer("scales", scales, persistent=False)
-        origin = torch.cat(sta(pca.components @ pca.mean, pca.mean.new_zeros(3)))
+        # Not a matrix product, whose rounding would depend on where a file put the tensors in memory.
+        origin = torch.cat(sta((pca.components * pca.mean).sum(1), pca.mean.new_zeros(3)))
         self.register_buffer("origin", origin, persistent=False)
 
     def new_sums(self, n_regions: int) -> Tensor:
