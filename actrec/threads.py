@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 T = TypeVar("T")
 R = TypeVar("R")
+Spread = Callable[..., Iterator[Any]]
 
 
 @contextmanager
@@ -23,6 +24,13 @@ def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def spreading(device: torch.device) -> Iterator[Spread]:
+    """A `map` that shares a CPU's work among torch's number of threads, and leaves a GPU's in order."""
+    with single_threaded_pool(torch.get_num_threads()) as pool:
+        yield pool.map if device.type == "cpu" else map
 
 
 def map_ahead(pool: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:

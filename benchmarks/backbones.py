@@ -24,7 +24,7 @@ from actrec.features.deep.backbone import Backbone
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 
-N_CLIPS = {"resnet50": 12, "xclip": 8, "resnext50_imagenet": 4, "st_resnet": 4}
+N_CLIPS = {"resnet50": 12, "xclip": 8, "resnext50_imagenet": 8, "st_resnet": 4}
 
 
 def plain(backbone: Backbone, videos: list[VideoFile]) -> np.ndarray:

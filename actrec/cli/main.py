@@ -1,6 +1,8 @@
 """The entry points. A command's own module loads only once it runs, so `--help` and workers start quickly."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -24,6 +26,7 @@ COMMANDS = {
     "export": "write trajectories as the 2013 C++ tool does",
     "dashboard": "save a W&B workspace",
 }
+YOUNG_OBJECTS = 50_000  # at Python's 700, the collector slows the imports, and the exit, by a fifth
 CONFIGURED = ("check", "train", "extract")
 
 # A wheel holds conf/ inside the package; a checkout has it beside the package.
@@ -60,6 +63,8 @@ def run(command: str) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names in any script, on any terminal
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
     vars(task)["command"] = command  # for the sweeper
     _show_log()
     try:

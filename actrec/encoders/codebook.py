@@ -3,27 +3,31 @@
 Letters: n rows, d dimensions, m words, c classes.
 """
 
-from typing import Literal
+from importlib import import_module
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from actrec.linalg import inner
+from actrec.linalg import inner, rows_at_once
+from actrec.threads import Spread, spreading
 
 Kind = Literal["global", "class_specific", "agglomerative"]
 
-CHUNK_ROWS = 8192
+BLOCK_CHUNKS = 2
 MIN_ROWS_PER_WORD = 3
 SEEDING_ROWS_PER_WORD = 16
+
+
+def _kernels() -> Any:
+    return import_module("actrec.encoders.kernels")  # only when it is needed: a GPU host can do without Numba
 
 
 def smallest(values: Tensor, count: int) -> Tensor:
     """The places (n, count) of the smallest in each row of `values`, the least first."""
     if not values.is_cpu:
         return values.topk(count, largest=False).indices
-    from actrec.encoders import kernels  # noqa: PLC0415 (a GPU host needs no Numba)
-
-    return torch.from_numpy(kernels.smallest(values.numpy(), count))
+    return torch.from_numpy(_kernels().smallest(values.numpy(), count))
 
 
 class Codebook(nn.Module):
@@ -53,9 +57,12 @@ class Codebook(nn.Module):
         """How often each word (m,) is named. Unlike `bincount`, it does not make a GPU wait."""
         return nearest.new_zeros(len(self.words)).scatter_add_(0, nearest, torch.ones_like(nearest))
 
-    def gather(self, x: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
-        """For each word, the number (m, 1) and the sum (m, d) of its rows. Unlike `index_add`, it repeats on a GPU."""
-        ranked, order = nearest.sort(stable=True)
+    def gather(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """For each word, the number (m, 1) and the sum (m, d) of the rows that are nearest to it."""
+        if x.is_cpu:
+            found = _kernels().gather(inner(x, self.words).numpy(), self.squares.numpy(), x.numpy())
+            return torch.from_numpy(found[0]), torch.from_numpy(found[1])
+        ranked, order = self(x).sort(stable=True)  # unlike `index_add`, this repeats its rounding
         edges = torch.searchsorted(ranked, torch.arange(len(self.words) + 1, device=x.device))
         return edges.diff()[:, None], nn.functional.embedding_bag(order, x.contiguous(), edges[:-1], mode="sum")
 
@@ -72,15 +79,15 @@ def seed_words(x: Tensor, n_words: int, generator: torch.Generator) -> Tensor:
     return x[picks]
 
 
-def lloyd(x: Tensor, words: Tensor, n_iterations: int) -> Tensor:
+def lloyd(x: Tensor, words: Tensor, n_iterations: int, spread_over: Spread = map) -> Tensor:
     """Move each word to the mean of its rows, until none moves. A word that draws no rows stays where it is."""
+    chunks = x.split(BLOCK_CHUNKS * rows_at_once(x.device))
     for _ in range(n_iterations):
         codebook = Codebook(words)
-        counts, sums = words.new_zeros(len(words), 1), torch.zeros_like(words, dtype=torch.float64)
-        for chunk in x.split(CHUNK_ROWS):
-            more, total = codebook.gather(chunk, codebook(chunk))
-            counts += more
-            sums += total
+        gathered = iter((spread_over if len(chunks) > 1 else map)(codebook.gather, chunks))
+        counts, sums = next(gathered)
+        for more, total in gathered:
+            counts, sums = counts + more, sums.double().add_(total)
         words = torch.where(counts > 0, sums / counts, words).float()
         if torch.equal(words, codebook.words):
             break
@@ -105,10 +112,11 @@ def fit_codebook(
 
     def kmeans(rows: Tensor, wanted: int, rows_per_word: int = MIN_ROWS_PER_WORD) -> Tensor:
         size = max(min(wanted, len(rows) // rows_per_word), 1)
-        return lloyd(rows, seed_words(rows, size, generator), n_iterations)
+        return lloyd(rows, seed_words(rows, size, generator), n_iterations, spread_over)
 
-    parts = [] if kind == "class_specific" else [kmeans(x, n_words)]
-    if kind != "global":
-        parts += [kmeans(x[rows], words_per_class) for rows in targets.T if rows.any()]
-    words = torch.cat(parts)
-    return Codebook(kmeans(words, len(words) // 2, rows_per_word=1) if kind == "agglomerative" else words)
+    with spreading(x.device) as spread_over:
+        parts = [] if kind == "class_specific" else [kmeans(x, n_words)]
+        if kind != "global":
+            parts += [kmeans(x[rows], words_per_class) for rows in targets.T if rows.any()]
+        words = torch.cat(parts)
+        return Codebook(kmeans(words, len(words) // 2, rows_per_word=1) if kind == "agglomerative" else words)

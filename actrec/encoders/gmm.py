@@ -5,7 +5,7 @@ Those run in float32 about the data's centre, and their sums are kept in float64
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from actrec.linalg import inner, rows_at_once
-from actrec.threads import single_threaded_pool
+from actrec.threads import Spread, spreading
 
 BLOCK_CHUNKS = 8
 PADDING = 64
@@ -101,7 +101,7 @@ class GMM(nn.Module):
         return Moments(mass, first, square.addcmul(offsets, linear + first, value=-1))
 
 
-def em_step(gmm: GMM, x: Tensor, floor: Tensor, spread_over: Callable[..., Iterable[Tensor]] = map) -> GMM:
+def em_step(gmm: GMM, x: Tensor, floor: Tensor, spread_over: Spread = map) -> GMM:
     """One iteration. Variances stay above `floor` (d,), and a component that draws no rows stays where it is."""
     step = rows_at_once(x.device)
 
@@ -125,7 +125,7 @@ def fit_gmm(x: Tensor, n_components: int, *, n_iterations: int, generator: torch
     picks = torch.randperm(len(x), generator=generator)[:n_components].to(x.device)
     gmm = GMM(spread.new_full((n_components,), 1 / n_components), x[picks].double(), spread.repeat(n_components, 1))
     x = x.T.contiguous().T
-    with single_threaded_pool(torch.get_num_threads()) as pool:
+    with spreading(x.device) as spread_over:
         for _ in range(n_iterations):
-            gmm = em_step(gmm, x, VARIANCE_FLOOR * spread, pool.map if x.is_cpu else map)
+            gmm = em_step(gmm, x, VARIANCE_FLOOR * spread, spread_over)
     return gmm

@@ -140,7 +140,7 @@ class VLAD(CodebookEncoder):
     """For each word, the summed offsets of the descriptors nearest to it (Jegou et al., CVPR 2010): m d values."""
 
     def pool(self, codebook: Codebook, x: Tensor) -> Tensor:
-        counts, sums = codebook.gather(x, codebook(x))
+        counts, sums = codebook.gather(x)
         return sums.addcmul_(counts, codebook.words, value=-1).flatten()
 
     def channel_size(self, n_words: int, n_features: int) -> int:
