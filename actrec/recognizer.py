@@ -94,12 +94,12 @@ class Recognizer:
     def _observe(self, file: VideoFile, workers: int, progress: Progress) -> AbstractContextManager[Observation]:
         return observe(file, self.branches, self.reader, self.precision, workers=workers, progress=progress)
 
-    def _scores(self, vector: Tensor) -> np.ndarray:
-        return self.classifier.scores(vector[None])[0].numpy()
+    def _scores(self, vector: Tensor) -> list[float]:
+        return self.classifier.scores(vector[None])[0].tolist()
 
     def _score(self, file: VideoFile, workers: int, progress: Progress) -> Scored:
         with self._observe(file, workers, progress) as seen:
-            return Scored(self._scores(seen.vector()).tolist(), seen.shows_motion)
+            return Scored(self._scores(seen.vector()), seen.shows_motion)
 
     def _prediction(self, scored: Scored) -> Prediction:
         if not scored.shows_motion:
@@ -184,7 +184,7 @@ class Recognizer:
             with self._observe(file, self.workers, advance) as seen, single_threaded_pool(self.workers) as pool:
                 stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)
 
-                def judge(frames: range) -> np.ndarray | None:
+                def judge(frames: range) -> list[float] | None:
                     vector = seen.vector((frames.start / n_frames, frames.stop / n_frames))
                     advance(len(frames) / n_frames / timeline.OVERLAP)
                     return self._scores(vector) if vector.any() else None

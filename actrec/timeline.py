@@ -36,7 +36,7 @@ class Cell(NamedTuple):
     scores: np.ndarray | None
 
 
-Judge = Callable[[Sequence[range]], Sequence[np.ndarray | None]]
+Judge = Callable[[Sequence[range]], Sequence[Sequence[float] | None]]
 
 
 def _vote(stretch: range, length: int, judge: Judge) -> Iterator[Cell]:

@@ -1,10 +1,7 @@
 """Running the project's commands as a user would, and measuring the whole process."""
 
-import os
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,17 +14,20 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
+# A small process starts the command, since a child's peak memory begins at its parent's.
+_WATCH = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen([sys.executable, *sys.argv[1:]], stdout=sys.stderr).pid, 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
+sys.exit(bool(status))
+"""
 ACTREC = ("-c", "from actrec.cli.main import main; main()")
 
 
 def measure(*arguments: str | Path) -> Cost:
     """Python with these arguments, such as `ACTREC` and a command."""
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        if status:
-            output.seek(0)
-            sys.exit(output.read()[-2000:])
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
+    done = subprocess.run([sys.executable, "-c", _WATCH, *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
+    return Cost(*map(float, done.stdout.split()))

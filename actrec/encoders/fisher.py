@@ -11,7 +11,7 @@ from tqdm import tqdm
 from actrec.descriptors import Channel, Descriptors, columns
 from actrec.encoders import pyramid
 from actrec.encoders.base import Encoder, Fitting, regrouped
-from actrec.encoders.gmm import GMM, MIN_MASS, fit_gmm
+from actrec.encoders.gmm import GMM, MIN_MASS, PADDING, fit_gmm
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
 from actrec.linalg import inner
@@ -63,7 +63,9 @@ class FisherLayer(nn.Module):
         if self.spatial:
             standard = (positions.T - 0.5) * 12**0.5
             terms = torch.cat([standard, (standard**2 - 1) / 2**0.5])
-        projected = inner(self.pca.components, values.contiguous() if values.is_cpu else values)  # (d, n)
+        if values.is_cpu:  # oneDNN compiles, and keeps, a kernel for each new number of rows
+            values = nn.functional.pad(values, (0, 0, 0, -len(values) % PADDING))
+        projected = inner(self.pca.components, values)[:, : len(positions)]  # (d, n)
         self.gmm.accumulate(self.sta(projected, positions.T), sums, terms, self.origin)
 
     def _gradients(self, sums: Tensor) -> Tensor:
