@@ -7,6 +7,7 @@ It needs no videos, Hydra or W&B. The work on a GPU does not depend on the descr
 
 import argparse
 
+import bare_host  # noqa: F401
 import numpy as np
 import torch
 from timing import alike, race

@@ -11,6 +11,7 @@ import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import bare_host  # noqa: F401
 import numpy as np
 import torch
 

@@ -10,6 +10,7 @@ import argparse
 import time
 from itertools import product
 
+import bare_host  # noqa: F401
 import torch
 from plain_lightning import even_sample, plain_job
 from scale import generated
