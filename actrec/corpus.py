@@ -8,9 +8,10 @@ from tqdm import tqdm
 from actrec.datasets.base import Clip, Dataset
 from actrec.errors import ActrecError, VideoError, first_few
 from actrec.features.base import Extractor
+from actrec.video.examining import readable_files
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
-from actrec.video.reader import VideoReader
+from actrec.video.reader import VideoReader, rate_note
 
 TOLERATED_SHARE = 0.05
 TOLERATED_FILES = 3
@@ -21,6 +22,8 @@ def inspect_all(
 ) -> tuple[dict[VideoFile, VideoInfo], dict[VideoFile, str]]:
     """What each readable video holds, and why each of the others cannot be read."""
     infos, causes = {}, {}
+    if extractor.reads_video:
+        readable_files(videos)  # on all the cores
     for video in tqdm(videos, desc="Checking videos", unit="video", delay=2):
         try:
             infos[video] = extractor.inspect(video)
@@ -77,4 +80,14 @@ class Corpus:
         return self._reader.bounded_by(list(self.infos.values())) if bounded else self.reader(train)
 
     def clip_seconds(self, train: Sequence[Clip]) -> float:
-        return median(info.seconds for info in self.readable_infos(train).values())
+        reader = self.reader(train)
+        return median(reader.timed(info).seconds for info in self.readable_infos(train).values())
+
+    def largest_side(self, train: Sequence[Clip]) -> int | None:
+        """The longest short side of the training videos."""
+        return max(min(info.shape) for info in self.readable_infos(train).values()) if self._are_videos else None
+
+    def notes(self) -> list[str]:
+        """How the data was understood."""
+        rates = rate_note(self.infos, self.reader(self.dataset.training_sets[-1])) if self.infos else []
+        return [*self.dataset.notes, *rates]

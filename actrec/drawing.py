@@ -17,7 +17,7 @@ from actrec.features.idt.backlog import Trajectories
 from actrec.features.idt.tracks import END_FRAME, SCALE
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader, inspect
-from actrec.video.writer import write_video
+from actrec.video.writer import DRAWING, write_video
 
 SHOWN_SIDE = 480
 N_HUES = 12
@@ -70,7 +70,7 @@ def draw(video: str | PathLike[str], output: str | PathLike[str]) -> None:
     paths = trails(idt.trajectories(reader.frames(file)), idt.length, n_frames)
     pairs = tqdm(zip(shown.frames(file), paths, strict=False), total=n_frames, desc="Drawing", unit="frame", delay=2)
     if suffix == ".mp4":
-        write_video(output, (_painted(*pair, zoom) for pair in pairs), rate=n_frames / info.seconds)
+        write_video(output, (_painted(*pair, zoom) for pair in pairs), rate=reader.frame_rate(info), comment=DRAWING)
         return
     busiest = _painted(*max(pairs, key=lambda pair: sum(map(len, pair[1]))), zoom)
     with atomic_path(output) as partial:

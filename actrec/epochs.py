@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+# In an epoch. Sigmoids rank each class's videos long before they can say which classes a video shows.
+LEAST_MULTI_LABEL_STEPS = 8
+
 Curves = Mapping[str, Sequence[float]]
 
 

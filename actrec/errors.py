@@ -11,8 +11,17 @@ class VideoError(ActrecError):
     """One video cannot be read. The message is the cause alone; the caller knows the path."""
 
 
-# What a sweep lists, and goes on from. torch reports a lack of memory as a RuntimeError.
 FAILURES = (ActrecError, MemoryError, RuntimeError, ValueError)
+
+
+def cause_of_failure(error: Exception) -> str:
+    """For one of the `FAILURES`, which a sweep lists and goes on from. torch's lack of memory is a RuntimeError.
+
+    So is submitit's word that the job's time is up, which is no fault of the work in hand, and is raised again.
+    """
+    if type(error).__module__.startswith("submitit."):
+        raise error
+    return str(error) or type(error).__name__
 
 
 def first_few(items: Sequence[object], limit: int = 5) -> str:

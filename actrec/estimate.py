@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from itertools import starmap
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +13,13 @@ import torch
 from actrec.cache.descriptors import CHUNK_ROWS, DescriptorStore
 from actrec.cache.extraction import expected_rows
 from actrec.cache.store import Cache
+from actrec.cache.workers import one_opencv_thread
 from actrec.descriptors import Descriptors
 from actrec.encoders.base import Encoder
 from actrec.experiment import Experiment, Pair
 from actrec.features.base import BatchExtractor
 from actrec.fitting import FEW_VIDEOS
+from actrec.scratch import temporary_folder
 from actrec.threads import single_threaded_pool
 from actrec.transient import TransientSupply
 from actrec.video.file import VideoFile
@@ -28,6 +28,7 @@ from actrec.video.info import VideoInfo
 SAMPLED_CLIPS = 10
 SAMPLED_SECONDS = 3
 SAMPLED_ROWS = 16384
+MAX_THREADS = 2
 
 
 class Estimate(NamedTuple):
@@ -43,7 +44,7 @@ def _snippet(video: VideoFile, info: VideoInfo) -> tuple[VideoFile, VideoInfo]:
     length = min(max(round(SAMPLED_SECONDS * info.rate), 1), info.frames)
     part = range(first := (info.frames - length) // 2, first + length)
     offset = video.span.start if video.span else 0
-    return VideoFile(video.path, span=range(offset + part.start, offset + part.stop)), info.part(part)
+    return VideoFile(video.path, span=range(offset + part.start, offset + part.stop), rate=video.rate), info.part(part)
 
 
 def _frames(store: DescriptorStore, infos: Sequence[VideoInfo]) -> int:
@@ -54,14 +55,19 @@ def _rows(store: DescriptorStore, infos: Sequence[VideoInfo]) -> int:
     return sum(expected_rows(store, info, version) for info in infos for version in store.features.versions)
 
 
-def _time_extraction(store: DescriptorStore, snippets: Mapping[VideoFile, VideoInfo]) -> float:
-    """Seconds a frame, on one thread. The first frames go untimed, since they load or compile the code."""
-    first = next(iter(snippets))
-    replace(store, thinning=2).complete(first)
-    start = time.perf_counter()
-    for snippet in snippets:
+def _time_extraction(store: DescriptorStore, snippets: Mapping[VideoFile, VideoInfo], workers: int) -> float:
+    """Seconds of a thread for each frame. The first frames go untimed, since they load or compile the code."""
+
+    def timed(snippet: VideoFile) -> float:
+        start = clock()
         store.complete(snippet)
-    return (time.perf_counter() - start) / _frames(store, list(snippets.values()))
+        return clock() - start
+
+    replace(store, thinning=2).complete(next(iter(snippets)))
+    network = isinstance(store.features, BatchExtractor)  # which may wait for a GPU
+    clock = time.perf_counter if network else time.thread_time
+    with single_threaded_pool(1 if network else min(workers, MAX_THREADS)) as pool:
+        return sum(pool.map(timed, snippets)) / _frames(store, list(snippets.values()))
 
 
 def _time_encoder(
@@ -86,7 +92,7 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
     cached = DescriptorStore(supply.cache, supply.features, reader, supply.precision)
     store, every = replace(cached, cache=scratch), list(infos.items())
     snippets = dict(_snippet(*every[index * len(every) // SAMPLED_CLIPS]) for index in range(SAMPLED_CLIPS))
-    per_frame = _time_extraction(store, snippets)
+    per_frame = _time_extraction(store, snippets, experiment.workers)
     sample = store.sample(list(snippets), SAMPLED_ROWS, seed=0).descriptors
     if not len(sample.values):
         return Estimate(per_frame * _frames(store, list(infos.values())) / experiment.workers)
@@ -118,6 +124,6 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
 
 def estimate(experiment: Experiment) -> Estimate:
     """Descriptors that are already cached do not count."""
-    with TemporaryDirectory(prefix="actrec") as folder, single_threaded_pool(1) as pool:
-        each = pool.map(lambda pair: _estimate(experiment, pair, Cache(Path(folder))), experiment.pairs.values())
+    with temporary_folder() as folder, one_opencv_thread(), single_threaded_pool(1) as pool:
+        each = pool.map(lambda pair: _estimate(experiment, pair, Cache(folder)), experiment.pairs.values())
         return Estimate(*map(sum, zip(*each, strict=True)))

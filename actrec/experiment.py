@@ -141,9 +141,15 @@ class Experiment:
     def _part(self, pair: Pair, train: Sequence[Clip], fitter: Fitter) -> tuple[Part, list[str]]:
         (supply, encoder), published = pair, self.corpus.dataset.published
         store, mirroring = settle_mirroring(supply.store(train), encoder, fitter, published=published)
-        encoder, weighting = settle_llc_weight(encoder, store, fitter)
+        scout_store = supply.scout_store(train)
+        encoder, weighting = settle_llc_weight(Part(encoder, store, scout_store=scout_store), fitter)
         encoder = fitter.encoder(encoder, store)
-        return Part(encoder, store), [*supply.notes(train), *mirroring, *weighting, *encoder.notes()]
+        return Part(encoder, store, scout_store=scout_store), [
+            *supply.notes(train),
+            *mirroring,
+            *weighting,
+            *encoder.notes(),
+        ]
 
     def front(self, train: Sequence[Clip]) -> Front:
         if (clips := tuple(train)) not in self._fronts:
@@ -173,13 +179,14 @@ class Experiment:
         classifier = fitter.classifier(unfitted, parts)
         recognizer = Recognizer(
             reader=self.corpus.model_reader(train),
-            branches=[Branch(store.features, encoder, weight) for encoder, store, weight in parts],
+            branches=[Branch(store.features, encoder, weight) for encoder, store, weight, _ in parts],
             precision=parts[0].store.precision,
             classifier=classifier,
             classes=dataset.task.classes,
             multi_label=dataset.multi_label,
             workers=self.workers,
             clip_seconds=self.corpus.clip_seconds(train),
+            largest_side=self.corpus.largest_side(train),
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
         refitted = f"The saved model was refitted on all {len(fitter.clips)} readable videos."
@@ -214,5 +221,7 @@ class Experiment:
             splits=splits,
             skipped={video.name: cause for video, cause in corpus.skipped.items()},
             motionless=self._motionless,
+            pooled=not corpus.dataset.published,
+            data_notes=corpus.notes(),
             notes=[*notes, *last_notes],
         )

@@ -19,6 +19,7 @@ from actrec.classifiers.svm import LinearSVM
 from actrec.datasets.base import Clip
 from actrec.datasets.folds import held_out_folds, loosened
 from actrec.encoders.base import Encoder
+from actrec.epochs import LEAST_MULTI_LABEL_STEPS
 from actrec.stage import State, fingerprint
 from actrec.task import Task, top_is_right
 from actrec.transfer import Transfer
@@ -27,11 +28,15 @@ FEW_VIDEOS = 300
 
 
 class Part(NamedTuple):
-    """A branch in training: a fitted encoder, and the descriptors that it reads."""
+    """A branch in training: a fitted encoder, and the descriptors that it reads.
+
+    If those come from a fine-tuned backbone, `scout_store` has those of one that never saw the first fold.
+    """
 
     encoder: Encoder
     store: DescriptorStore
     weight: float = 1.0
+    scout_store: DescriptorStore | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,24 +83,33 @@ class Fitter:
         return fit_encoder(unfitted, store, self.clips, self.targets, seed=self.seed, device=self.device)
 
     def vectors(self, parts: Sequence[Part], clips: Sequence[Clip]) -> Tensor:
-        vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, _ in parts]
+        vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, *_ in parts]
         return fused(vectors, [part.weight for part in parts])
 
     @property
     def _inherited(self) -> State:
         return self.transfer.inherited if self.transfer else {}
 
+    def scouting(self, parts: Sequence[Part]) -> list[Part]:
+        """The parts as they are when fitted without the first fold."""
+        scout, stores = self.without(self.folds[0]), [part.scout_store or part.store for part in parts]
+        return [
+            Part(scout.encoder(part.encoder, store), store, part.weight)
+            for part, store in zip(parts, stores, strict=True)
+        ]
+
     def training_set(self, parts: Sequence[Part]) -> TrainingSet:
-        vectors, targets, unseen = self.vectors(parts, self.clips), torch.as_tensor(self.targets), None
-        if scout := self.scout:
-            scouting = [part._replace(encoder=scout.encoder(part.encoder, part.store)) for part in parts]
-            unseen = self.vectors(scouting, self.clips)
-        return TrainingSet(vectors, targets, self.task, self.folds, self._inherited, unseen)
+        vectors, targets = self.vectors(parts, self.clips), torch.as_tensor(self.targets)
+        tuned = any(part.scout_store for part in parts)
+        unseen = self.vectors(self.scouting(parts), self.clips) if tuned or self.scout else None
+        return TrainingSet(vectors, targets, self.task, self.folds[: 1 if tuned else None], self._inherited, unseen)
 
     def training_key(self, parts: Sequence[Part]) -> str:
         """Stands for the `training_set`, and the seed."""
-        sources = [(vectors_key(encoder, store), weight) for encoder, store, weight in parts]
-        return make_key(sources, self.key, fingerprint(self._inherited))
+        sources = [(vectors_key(encoder, store), weight) for encoder, store, weight, _ in parts]
+        scouts = [part.scout_store.key for part in parts if part.scout_store]
+        steps = [LEAST_MULTI_LABEL_STEPS] * self.task.multi_label
+        return make_key(sources, self.key, fingerprint(self._inherited), *scouts, *steps)
 
     def classifier(self, unfitted: Classifier, parts: Sequence[Part]) -> Classifier:
         def fit(stage: Classifier) -> None:

@@ -1,12 +1,15 @@
 """Training a network with Lightning, for the hybrid classifier and for fine-tuning. Prediction does without."""
 
 import logging
+import os
 import signal
 import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -27,6 +30,25 @@ logging.getLogger("pytorch_lightning.accelerators.cuda").setLevel(logging.WARNIN
 class _InPlace(SingleDeviceStrategy):
     def teardown(self) -> None:
         """Lightning's would copy the weights and the optimizer's state to the host, which can outlast the training."""
+
+
+@contextmanager
+def _tensor_cores() -> Iterator[None]:
+    """TF32 products, without which a GPU's tensor cores stay idle. The caller's own settings come back afterwards.
+
+    torch has an old and a new way to set this. The old getter, which Lightning calls, raises while the two disagree.
+    """
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    old, new = "highest", [backend.fp32_precision for backend in backends]
+    with suppress(RuntimeError):
+        old = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(old)
+        for backend, precision in zip(backends, new, strict=True):
+            backend.fp32_precision = precision
 
 
 class Learner(LightningModule, ABC):
@@ -120,6 +142,8 @@ class Learner(LightningModule, ABC):
             plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
             limit_val_batches=None if validate else 0,
             num_sanity_val_steps=0,
+            # Under SLURM, Lightning resumes any hpc_ckpt_* in this folder, so it is one that cannot exist.
+            default_root_dir=Path(os.devnull, "actrec"),
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -129,10 +153,8 @@ class Learner(LightningModule, ABC):
             gradient_clip_val=clip,
         )
         title = "Choosing the epoch" if validate else "Training"
-        products = torch.get_float32_matmul_precision()
-        if device.type == "cuda":
-            torch.set_float32_matmul_precision("high")  # TF32, without which a GPU's tensor cores stay idle
         with (
+            _tensor_cores() if device.type == "cuda" else nullcontext(),
             tqdm(initial=done, total=epochs, desc=title, unit="epoch", leave=None) as self.bar,
             warnings.catch_warnings(),
         ):
@@ -142,5 +164,3 @@ class Learner(LightningModule, ABC):
                 trainer.fit(self, datamodule=data)
             except SystemExit as stop:  # Lightning's answer to both signals; after SIGTERM its status says success
                 raise SystemExit(128 + signal.SIGTERM) if trainer.received_sigterm else KeyboardInterrupt from stop
-            finally:
-                torch.set_float32_matmul_precision(products)

@@ -1,5 +1,7 @@
 """The matrix products that take most of the time in fitting and encoding."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -11,7 +13,23 @@ def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    supported = getattr(torch.cpu, "_is_avx512_bf16_supported", None)  # private, so a later torch may lack it
+    return bool(supported and supported())
+
+
+@cache
+def _has_onednn_product() -> bool:
+    """The operator is private, so it is tried before it is trusted."""
+    a, b = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(4, 3)
+    try:
+        with torch.autocast("cpu", enabled=False):
+            return torch.equal(_onednn_product(a, b), a @ b.T)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
 
 
 def rows_at_once(device: torch.device) -> int:
@@ -24,8 +42,8 @@ def rows_at_once(device: torch.device) -> int:
 
 def inner(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T` without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
-    if a.device.type == "cpu" and torch.backends.mkldnn.is_available() and a.numel() and b.numel():
-        return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
+    if a.device.type == "cpu" and a.numel() and b.numel() and _has_onednn_product():
+        return _onednn_product(a, b)
     return a @ b.T
 
 

@@ -10,8 +10,6 @@ from actrec.features.base import Extractor, Features, View
 from actrec.features.dafs import DAFS
 from actrec.fitting import Fitter
 
-MIN_PROOF = 5  # right answers in a class, which two merged classes would not both repeat by luck
-
 
 @dataclass(frozen=True)
 class _Flipped(Features):
@@ -62,8 +60,8 @@ def settle_mirroring(
 ) -> tuple[DescriptorStore, list[str]]:
     """Resolve `mirror="auto"`, and say why.
 
-    A gain on validation videos is not enough by itself: gains in many classes could hide the merging of two. So each
-    class that a model of plain videos fails to recognise when flipped must prove that it loses nothing.
+    A gain on validation videos is not enough by itself: gains in many classes could hide the merging of two. So it
+    stays off if a model of plain videos fails to recognise any class once that is flipped.
     """
     if not (options := _options(store)):
         return store, []
@@ -73,12 +71,8 @@ def settle_mirroring(
     if not fitter.folds:
         return plain, ["Mirroring is off: there are too few videos to validate it."]
     right, right_flipped = fitter.cross_validate(fitter.encoder(encoder, plain), plain, flipped)
-    directional, before = directional_classes(right, right_flipped, fitter.targets), fitter.targets[right].sum(0)
-    if not right.all() and (before[directional] >= MIN_PROOF).all():
-        [right_stacked] = fitter.cross_validate(fitter.encoder(encoder, stacked), stacked)
-        directional = directional[fitter.targets[right_stacked].sum(0)[directional] < before[directional]]
-        if not len(directional) and right_stacked.sum() > right.sum():
-            return stacked, ["Mirroring is on: it helped on validation videos."]
-    if names := [fitter.task.classes[label] for label in directional]:
+    if names := [fitter.task.classes[label] for label in directional_classes(right, right_flipped, fitter.targets)]:
         return plain, [f"Mirroring is off: direction matters to {', '.join(names)}."]
+    if not right.all() and fitter.cross_validate(fitter.encoder(encoder, stacked), stacked).sum() > right.sum():
+        return stacked, ["Mirroring is on: it helped on validation videos."]
     return plain, ["Mirroring is off: it did not help on validation videos."]

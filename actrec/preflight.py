@@ -1,13 +1,12 @@
 """Reasons to refuse or to doubt a run, found before the long work."""
 
-import psutil
-
 from actrec.cache.store import readable_size
 from actrec.classifiers.base import Classifier
 from actrec.corpus import Corpus
 from actrec.datasets.base import Dataset, Split
 from actrec.datasets.folds import copies
 from actrec.errors import ActrecError, first_few
+from actrec.hardware import available_memory
 
 
 def check_classes(corpus: Corpus) -> None:
@@ -22,18 +21,21 @@ def check_classes(corpus: Corpus) -> None:
                 f"These classes have no readable training video{where}. Add some, or remove the "
                 f"class:\n{first_few([*untrained, *corpus.skipped_lines()], limit=20)}"
             )
-        if everywhere := sorted(set(classes).intersection(*labels)):
-            raise ActrecError(f"Every training video{where} shows {everywhere[0]}. Add some that do not.")
+    trained = dataset.clips if dataset.own_split else [clip for split in dataset.splits for clip in split.train]
+    if everywhere := sorted(set(classes).intersection(*(clip.labels for clip in corpus.readable(trained)))):
+        raise ActrecError(f"Every training video shows {everywhere[0]}. Add some that do not.")
 
 
 def leaks(corpus: Corpus, split: Split) -> list[str]:
     """What a given split lets from training into testing. It is reported, not refused."""
     train, test = corpus.readable(split.train), corpus.readable(split.test)
-    both, groups = [*train, *test], {clip.group for clip in train}
+    both, groups = [*train, *test], {name for clip in train for name in (clip.group, clip.recording) if name}
     copied = sorted(index for same in copies(both) if min(same) < len(train) for index in same if index >= len(train))
     found = {
         "are copies of training videos": [both[index] for index in copied],
-        "share a group or source with training videos": [clip for clip in test if clip.group in groups],
+        "share a group or source with training videos": [
+            clip for clip in test if groups & {clip.group, clip.recording}
+        ],
     }
     return [
         f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."
@@ -47,7 +49,7 @@ def check_memory(dataset: Dataset, classifier: Classifier, n_features: int) -> N
     vectors = 4 * n_videos * n_features
     choosing = 0 if dataset.published else 3 * vectors  # plain and flipped, and the two joined
     needed = vectors + max(choosing, classifier.memory_needed(n_videos, n_features))
-    if needed > (total := psutil.virtual_memory().total):
+    if needed > (total := available_memory()):
         raise ActrecError(
             f"Training on {n_videos} vectors of {n_features:,} values needs about {readable_size(needed)} of "
             f"memory, and this machine has {readable_size(total)}. Lower encoder.n_components or encoder.n_words, "

@@ -1,12 +1,12 @@
 """A trained model with all that it needs to label a video."""
 
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Event
 from typing import NamedTuple
 
@@ -23,28 +23,37 @@ from actrec.errors import ActrecError, VideoError
 from actrec.features.base import Features
 from actrec.features.transforms import Transform
 from actrec.hardware import available_cores, choose_device
-from actrec.model_files import SETTINGS_FILE, read_model, write_model
-from actrec.observation import Observation, Progress, observe
+from actrec.model_files import model_folder, read_model, write_model
+from actrec.observation import NO_MOTION, Observation, Progress, observe
+from actrec.scratch import temporary_folder
 from actrec.task import Task
 from actrec.threads import map_ahead, single_threaded_pool
 from actrec.video.activity import moving_stretches
 from actrec.video.arrays import Video, as_file
-from actrec.video.file import VideoFile, files_in
-from actrec.video.reader import VideoReader, inspect
+from actrec.video.file import VideoFile
+from actrec.video.paths import files_in, is_frame_folder
+from actrec.video.reader import MAX_SHORT_SIDE, VideoReader, inspect, rate_note
+from actrec.video.source import keeping_places
 from actrec.video.writer import RATE
+
+log = logging.getLogger(__name__)
 
 MIN_WINDOW_SECONDS, MAX_WINDOW_SECONDS = 1, 10
 
 StrPath = str | PathLike[str]
 
 
-class Prediction(NamedTuple):
-    """`scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
-    others that are more likely than not. If no motion was seen, both are empty.
-    """
-
+class _Answer(NamedTuple):
     labels: tuple[str, ...]
     scores: dict[str, float]
+
+
+class Prediction(_Answer):
+    """`scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
+    others that are more likely than not. If no motion was seen, or too little, both are empty, and `note` says so.
+    """
+
+    note: str | None = None
 
     @property
     def label(self) -> str | None:
@@ -52,10 +61,10 @@ class Prediction(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """A video's probabilities, in the order of the classes, even if it showed no motion."""
+    """A video's probabilities, in the order of the classes, even if there is a `doubt` that withholds its label."""
 
     scores: list[float]
-    shows_motion: bool
+    doubt: str | None
 
 
 def _bar(total: int, title: str) -> tqdm:
@@ -70,7 +79,8 @@ def _advance(bar: tqdm) -> Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Recognizer:
-    """`clip_seconds` is the training clips' median length, and `trained_on` identifies them.
+    """`clip_seconds` is the training clips' median length, `largest_side` their longest short side, and
+    `trained_on` identifies them.
 
     `workers` is the number of threads that it uses, and is not saved.
     """
@@ -82,6 +92,7 @@ class Recognizer:
     classes: Sequence[str]
     multi_label: bool = False
     clip_seconds: float
+    largest_side: int | None = None
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
     workers: int = field(default_factory=available_cores)
 
@@ -97,35 +108,52 @@ class Recognizer:
     def _scores(self, vector: Tensor) -> list[float]:
         return self.classifier.scores(vector[None])[0].tolist()
 
+    def _doubt(self, seen: Observation) -> str | None:
+        """A model of release 0.1.0 knows its videos' size only if they were not shrunk."""
+        working = self.reader.short_side or MAX_SHORT_SIDE
+        return seen.doubt(self.largest_side or (working if working < MAX_SHORT_SIDE else None))
+
     def _score(self, file: VideoFile, workers: int, progress: Progress) -> Scored:
         with self._observe(file, workers, progress) as seen:
-            return Scored(self._scores(seen.vector()), seen.shows_motion)
+            return Scored(self._scores(seen.vector()), self._doubt(seen))
 
     def _prediction(self, scored: Scored) -> Prediction:
-        if not scored.shows_motion:
-            return Prediction((), {})
+        if scored.doubt:
+            (withheld := Prediction((), {})).note = scored.doubt
+            return withheld
         return Prediction(self.task.predicted(scored.scores), dict(zip(self.classes, scored.scores, strict=True)))
 
+    def _notice_rate(self, file: VideoFile) -> bool:
+        """Say so, and return True, if the video's rate has to be assumed."""
+        with suppress(VideoError):
+            for note in rate_note({file: file.whole}, self.reader):
+                log.warning(note)
+                return True
+        return False
+
     @contextmanager
-    def _file(self, video: Video, rate: float | None) -> Iterator[Path]:
-        with TemporaryDirectory(prefix="actrec") as folder:
-            path = as_file(video, (self.reader.rate or RATE) if rate is None else rate, Path(folder, "frames"))
-            if path.is_dir():
-                raise ActrecError(f"{path} is a folder. Use predict_all for folders and lists.")
+    def _file(
+        self, video: Video, rate: float | None, span: range | None = None, boxes: StrPath | None = None
+    ) -> Iterator[VideoFile]:
+        with temporary_folder() as folder:
+            path = as_file(video, (self.reader.rate or RATE) if rate is None else rate, folder / "frames")
+            if path.is_dir() and not is_frame_folder(path):
+                raise ActrecError(f"{path} is a folder, and not one of frames. Use predict_all for folders and lists.")
+            self._notice_rate(file := VideoFile(path, span=span, boxes=Path(boxes) if boxes else None, rate=rate))
             try:
-                yield path
+                yield file
             except VideoError as error:
                 raise VideoError(f"{path}: {error}") from error
 
     def predict(
         self, video: Video, *, rate: float | None = None, frames: range | None = None, boxes: StrPath | None = None
     ) -> Prediction:
-        """Label one video: a file, or (frames, height, width, 3) uint8 RGB at `rate` a second, by default the model's.
+        """Label one video: a file, a folder of frames, or (frames, height, width, 3) uint8 RGB.
 
-        `frames` takes a part of it, counted from 0. `boxes` is a .bb file of where the people are.
+        `rate` is its true number of frames a second: by default the file's own, or else the model's. `frames` takes a
+        part of it, counted from 0. `boxes` is a .bb file of where the people are.
         """
-        with self._file(video, rate) as path, _bar(1, "Predicting") as bar:
-            file = VideoFile(path, span=frames, boxes=Path(boxes) if boxes else None)
+        with self._file(video, rate, frames, boxes) as file, _bar(1, "Predicting") as bar:
             return self._prediction(self._score(file, self.workers, _advance(bar)))
 
     def score_all(self, files: Sequence[VideoFile]) -> Iterator[Scored | VideoError]:
@@ -143,7 +171,7 @@ class Recognizer:
             except VideoError as error:
                 return error
 
-        with _bar(len(files), "Predicting") as bar, single_threaded_pool(at_once) as pool:
+        with _bar(len(files), "Predicting") as bar, keeping_places(), single_threaded_pool(at_once) as pool:
             try:
                 yield from map(score, files) if at_once == 1 else map_ahead(pool, score, files, ahead=8 * at_once)
             finally:
@@ -154,11 +182,14 @@ class Recognizer:
         listed = [places] if isinstance(places, str | PathLike) else places
         return files_in([Path(place).expanduser() for place in listed], self.branches[0].features.base.suffixes)
 
-    def predict_all(self, places: StrPath | Iterable[StrPath]) -> Iterator[tuple[Path, Prediction | VideoError]]:
+    def predict_all(
+        self, places: StrPath | Iterable[StrPath], *, rate: float | None = None
+    ) -> Iterator[tuple[Path, Prediction | VideoError]]:
         """Each video in these files and folders, with its prediction or with why it cannot be read."""
-        paths = self.files(places)
-        for path, found in zip(paths, self.score_all([VideoFile(path) for path in paths]), strict=True):
-            yield path, self._prediction(found) if isinstance(found, Scored) else found
+        files, noticed = [VideoFile(path, rate=rate) for path in self.files(places)], False
+        for file, found in zip(files, self.score_all(files), strict=True):
+            noticed = noticed or self._notice_rate(file)
+            yield file.path, self._prediction(found) if isinstance(found, Scored) else found
 
     def timeline(
         self, video: Video, *, rate: float | None = None, window: float | None = None, threshold: float = 0
@@ -175,13 +206,15 @@ class Recognizer:
             )
         if not self.branches[0].features.base.reads_video:
             raise ActrecError("A timeline needs a video, and this model reads files of descriptors.")
-        with self._file(video, rate) as path, _bar(2, "Timeline") as bar:
-            info, advance = inspect(file := VideoFile(path)), _advance(bar)
-            working_rate = self.reader.length(info) / info.seconds
+        with self._file(video, rate) as file, _bar(2, "Timeline") as bar:
+            info, advance = inspect(file), _advance(bar)
+            working_rate = self.reader.frame_rate(info)
             length = max(round(window * working_rate), least if chosen else 1)
             if length < least:
                 raise ActrecError(f"A window must last at least {least / working_rate:.2f} s, to hold a trajectory.")
             with self._observe(file, self.workers, advance) as seen, single_threaded_pool(self.workers) as pool:
+                if (doubt := self._doubt(seen)) not in (None, NO_MOTION):
+                    raise VideoError(doubt)
                 stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)
 
                 def judge(frames: range) -> list[float] | None:
@@ -190,7 +223,8 @@ class Recognizer:
                     return self._scores(vector) if vector.any() else None
 
                 cells = timeline.cells(stretches, n_frames, length, lambda windows: list(pool.map(judge, windows)))
-                return timeline.segments(cells, self.task, lambda at: self.reader.second_of(info, at), threshold)
+                seconds = self.reader.seconds_of(info, range(n_frames + 1))
+                return timeline.segments(cells, self.task, lambda frame: seconds[frame], threshold)
 
     def save(self, folder: StrPath) -> None:
         write_model(Path(folder).expanduser(), {each.name: getattr(self, each.name) for each in fields(self)})
@@ -211,9 +245,5 @@ class Recognizer:
         """
         if workers is not None and workers < 1:
             raise ActrecError(f"workers is {workers}. Expected at least 1.")
-        folder = Path(folder).expanduser()
-        if not (folder / SETTINGS_FILE).exists() and (folder / "model").is_dir():
-            folder /= "model"
-        return cls(
-            **read_model(folder, choose_device(device), transforms, features), workers=workers or available_cores()
-        )
+        parts = read_model(model_folder(Path(folder).expanduser()), choose_device(device), transforms, features)
+        return cls(**parts, workers=workers or available_cores())

@@ -20,7 +20,6 @@ from numba.extending import intrinsic, models, overload, register_jitable, regis
 
 LANES = 16
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 # Helpers allocate nothing, so they go without reference counts, whose atomic updates would stall the inner loops.
 inline = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 

@@ -27,12 +27,17 @@ class Supply:
         """The descriptors for a model trained on `train`."""
         return DescriptorStore(self.cache, self.features_for(train), self.corpus.reader(train), self.precision)
 
+    def scout_store(self, train: Sequence[Clip]) -> DescriptorStore | None:
+        """If the features are learnt from `train`: the descriptors of features that never saw its first fold."""
+        return None
+
     def _needs(self, share: Share = WHOLE) -> list[tuple[DescriptorStore, list[Clip]]]:
         """Each different store among those of the data set's models, with the clips that are read from it."""
         needs: dict[str, tuple[DescriptorStore, list[Clip]]] = {}
         for train, test in share.staggered(self.corpus.dataset.models):
-            store = self.store(train)
-            needs.setdefault(store.key, (store, []))[1].extend([*train, *test])
+            for store, clips in ((self.store(train), [*train, *test]), (self.scout_store(train), train)):
+                if store:
+                    needs.setdefault(store.key, (store, []))[1].extend(clips)
         return list(needs.values())
 
     def extract(self, share: Share = WHOLE, *, reserve: int = 0) -> None:

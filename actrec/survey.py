@@ -121,7 +121,7 @@ def survey(experiment: Experiment, classifier: Classifier) -> Survey:
     are_videos, faults, cost = supply.features.base.reads_video, [], None
     kind = f"{len(dataset.task.classes)} classes{', several to a video' * dataset.multi_label}"
     description = [f"{dataset.name}: {len(dataset.clips)} videos in {kind}", *_class_table(dataset), ""]
-    description += [*(_formats(corpus) if are_videos and corpus.infos else ()), _plan(dataset)]
+    description += [*(_formats(corpus) if are_videos and corpus.infos else ()), _plan(dataset), *corpus.notes()]
     for check in (experiment.check, experiment.check_memory):
         try:
             check(classifier)

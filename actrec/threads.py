@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from actrec.hardware import available_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 Spread = Callable[..., Iterator[Any]]
@@ -29,7 +31,7 @@ def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
 @contextmanager
 def spreading(device: torch.device) -> Iterator[Spread]:
     """A `map` that shares a CPU's work among torch's number of threads, and leaves a GPU's in order."""
-    with single_threaded_pool(torch.get_num_threads()) as pool:
+    with single_threaded_pool(min(torch.get_num_threads(), available_cores())) as pool:
         yield pool.map if device.type == "cpu" else map
 
 

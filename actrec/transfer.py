@@ -1,6 +1,6 @@
 """Starting from the first layers of an earlier run's model (de Souza et al., ECCV 2016, section 5.4)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +14,9 @@ from actrec.features.base import Features
 from actrec.features.deep.tunable import Tunable
 from actrec.features.idt.rows import IDTRows
 from actrec.recognizer import Recognizer
-from actrec.settings import checked, describe
+from actrec.settings import checked, describe, setting_names
 from actrec.stage import State
-from actrec.video.file import bare_name
+from actrec.video.paths import bare_name
 
 Reuse = Literal["encoder", "reduction", "hidden"]
 
@@ -73,7 +73,7 @@ class Transfer:
             raise ActrecError("Transfer works between models of one kind of features, not to or from a fusion.")
         if type(encoder := encoders[0]) is not type(self.encoder):
             raise ActrecError(f"{self.model} has a {type(self.encoder).__name__}. Choose that encoder here too.")
-        faults = _differences("encoder", encoder, self.encoder, describe(encoder))
+        faults = _differences("encoder", encoder, self.encoder, setting_names(type(encoder)))
         if self.reuse != "encoder":
             base = self._base.classifier
             if not (isinstance(base, HybridClassifier) and isinstance(classifier, HybridClassifier)):
@@ -96,6 +96,6 @@ class Transfer:
             )
 
 
-def _differences(group: str, ours: object, theirs: object, names: Iterable[str]) -> list[str]:
-    given, needed = describe(ours), describe(theirs)
-    return [f"{group}.{name}={needed[name]}" for name in names if name in needed and given[name] != needed[name]]
+def _differences(group: str, ours: object, theirs: object, names: Sequence[str]) -> list[str]:
+    given, needed = ({name: describe(getattr(stage, name)) for name in names} for stage in (ours, theirs))
+    return [f"{group}.{name}={value}" for name, value in needed.items() if given[name] != value]

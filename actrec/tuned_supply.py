@@ -1,11 +1,13 @@
 """Descriptors from a backbone that is fine-tuned for each model, on that model's training videos."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from actrec.cache.descriptors import DescriptorStore
 from actrec.classifiers.network import probabilities
 from actrec.corpus import Corpus
 from actrec.datasets.base import Clip
@@ -39,6 +41,10 @@ class TunedSupply(Supply):
 
     def features_for(self, train: Sequence[Clip]) -> Tunable:
         return self._tuned(train).backbone
+
+    def scout_store(self, train: Sequence[Clip]) -> DescriptorStore | None:
+        scout = self._tuned(train).scout
+        return replace(self.store(train), features=scout) if scout else None
 
     def notes(self, train: Sequence[Clip]) -> list[str]:
         return [f"Fine-tuning: {epoch_note(self._tuned(train).curves)}"]

@@ -3,20 +3,17 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
-from actrec.cache.fitted import cached_tensors, store_tensors
+from actrec.cache.fitted import cached_tensors, store_tensors, stored_tensors
 from actrec.cache.store import Cache, make_key
 from actrec.cache.window_data import WindowDataModule
 from actrec.corpus import Corpus
@@ -25,7 +22,7 @@ from actrec.errors import ActrecError, VideoError
 from actrec.features.deep.training import TuningModule
 from actrec.features.deep.tunable import Head, Tunable
 from actrec.fitting import Fitter
-from actrec.stage import section
+from actrec.stage import State, section
 from actrec.video.reader import VideoReader
 
 log = logging.getLogger(__name__)
@@ -34,9 +31,16 @@ MAX_GRADIENT_NORM = 40.0
 
 
 class Tuned(NamedTuple):
+    """The `scout` is the backbone as it was tuned without the first fold, if there is one."""
+
     backbone: Tunable
     head: Head
     curves: Curves
+    scout: Tunable | None
+
+
+def _curves(tensors: State) -> Curves:
+    return {name: values.tolist() for name, values in section(tensors, "curves").items()}
 
 
 def readable_time(seconds: float) -> str:
@@ -56,15 +60,26 @@ class Tuner:
     def tuned(self) -> Tuned:
         backbone = self.backbone
         settings = (backbone.key, backbone.tuning, backbone.tuning.version, self.reader, self._flips)
-        key = make_key(*settings, self.fitter.key)
-        choice, refit = (self.cache.path("tuning", make_key(key, phase)) for phase in ("choice", "refit"))
-        tensors = cached_tensors(self.cache, self.cache.path("fitted", key), lambda: self._tune(choice, refit))
-        for checkpoint in (choice, refit):
+        key, announce = make_key(*settings, self.fitter.key), cache(self._announce)
+        choice, refit = (self.cache.path("tuning", make_key(key, phase)) for phase in ("scout", "refit"))
+
+        def entry(name: str, checkpoint: Path, train: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+            def compute() -> dict[str, Tensor]:
+                announce()
+                return train()
+
+            tensors = cached_tensors(self.cache, self.cache.path("fitted", name), compute)
             checkpoint.unlink(missing_ok=True)
+            return tensors
+
+        def loaded(tensors: State) -> Tunable:
+            return backbone.loaded({**backbone.state, **section(tensors, "network")})
+
+        scout = entry(make_key(key, "scout"), choice, partial(self._scout, choice)) if self.fitter.folds else {}
+        tensors = entry(key, refit, partial(self._refit, refit, scout))
         head = Head(backbone.channels, len(self.fitter.task.classes)).requires_grad_(False)
         head.load_state_dict(section(tensors, "head"))
-        curves = {name: values.tolist() for name, values in section(tensors, "curves").items()}
-        return Tuned(backbone.loaded({**backbone.state, **section(tensors, "network")}), head, curves)
+        return Tuned(loaded(tensors), head, _curves(tensors), loaded(scout) if scout else None)
 
     @property
     def _flips(self) -> bool:
@@ -86,8 +101,8 @@ class Tuner:
 
     def _start(self, checkpoint: Path, held_out: Sequence[int]) -> tuple[TuningModule, WindowDataModule]:
         module = TuningModule(self.backbone, self.fitter.task, partial(store_tensors, self.cache, checkpoint))
-        with suppress(FileNotFoundError, SafetensorError):
-            module.resume(load_file(checkpoint))
+        if checkpoint.is_file() and (snapshot := stored_tensors(checkpoint)):
+            module.resume(snapshot)
         data = WindowDataModule(
             self._load,
             self.fitter.targets,
@@ -113,10 +128,10 @@ class Tuner:
             )
         return module
 
-    def _announce(self, checkpoint: Path) -> None:
+    def _announce(self) -> None:
         """Time the decoding of a batch, and a step on it after one to warm up."""
-        module, data = self._start(checkpoint, [])
-        self.cache.require_space(5 * sum(x.nbytes for x in module.trained_tensors().values()), "Fine-tuning")
+        module, data = self._start(Path(), [])
+        self.cache.require_space(7 * sum(x.nbytes for x in module.trained_tensors().values()), "Fine-tuning")
         start = time.perf_counter()
         pixels = torch.from_numpy(np.stack([self._load(0, np.random.default_rng(0))] * data.batch_size))
         decoding = (time.perf_counter() - start) / self.fitter.workers
@@ -134,16 +149,15 @@ class Tuner:
             *(len(self.fitter.clips), epoch, readable_time(most), len(self.corpus.dataset.training_sets)),
         )
 
-    def _tune(self, choice: Path, refit: Path) -> dict[str, Tensor]:
-        self._announce(choice)
-        epochs, curves = self.backbone.tuning.max_epochs, {}
-        if folds := self.fitter.folds:
-            scout = self._train(choice, folds[0].tolist(), epochs)
-            curves = dict(scout.curves[0])
-            scout.release()
-            epochs = best_epoch(curves)
-        module = self._train(refit, [], epochs)
-        curves["refit_loss"] = module.curves[0]["train_loss"]
-        tensors = module.trained_tensors()
+    def _scout(self, checkpoint: Path) -> dict[str, Tensor]:
+        module = self._train(checkpoint, self.fitter.folds[0].tolist(), self.backbone.tuning.max_epochs)
         module.release()
-        return tensors | {f"curves.{name}": torch.tensor(values) for name, values in curves.items()}
+        return module.best | {f"curves.{name}": torch.tensor(values) for name, values in module.curves[0].items()}
+
+    def _refit(self, checkpoint: Path, scout: State) -> dict[str, Tensor]:
+        module = self._train(checkpoint, [], best_epoch(_curves(scout)) if scout else self.backbone.tuning.max_epochs)
+        tensors = module.trained_tensors() | {
+            name: x.clone() for name, x in scout.items() if name.startswith("curves.")
+        }
+        module.release()
+        return tensors | {"curves.refit_loss": torch.tensor(module.curves[0]["train_loss"])}

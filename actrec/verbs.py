@@ -6,7 +6,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +17,7 @@ from actrec.cache.workers import Workers
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.corpus import Corpus
-from actrec.datasets.base import Dataset, Source
 from actrec.datasets.listed import Data, source_for
-from actrec.datasets.own import Listing, OwnSource, own_dataset
 from actrec.encoders.base import Encoder
 from actrec.encoders.fisher import FisherEncoder
 from actrec.errors import ActrecError, first_few
@@ -31,6 +28,7 @@ from actrec.features.base import BatchExtractor, Features
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
 from actrec.hardware import DeviceName, available_cores, choose_device
+from actrec.ownership import Kind, OutputFolder
 from actrec.recognizer import Recognizer, StrPath
 from actrec.settings import STRICT, Seed, describe, faults_of
 from actrec.supplies import supply_for
@@ -51,7 +49,7 @@ class Settings(BaseModel):
     classifier: Classifier = Field(default_factory=HybridClassifier)
     cache_dir: Path = Path("cache")
     cache_descriptors: bool = True
-    rate: PositiveFloat = RATE
+    rate: PositiveFloat | None = None
     workers: PositiveInt = Field(default_factory=available_cores)
     seed: Seed = 0
     device: DeviceName = "auto"
@@ -60,15 +58,6 @@ class Settings(BaseModel):
 class Run(NamedTuple):
     result: Result
     model: Recognizer
-
-
-def _for_fitting(source: Source, suffixes: tuple[str, ...]) -> Dataset:
-    """The training videos alone, with nothing to score."""
-    if not isinstance(source, OwnSource):
-        dataset = source.read(suffixes)
-        return replace(dataset, splits=(), unsplit=dataset.splits[0].train, own_split=True)
-    source.check_classes(train := source.listing(suffixes).train)
-    return own_dataset(source.name, Listing(train))
 
 
 @contextmanager
@@ -83,13 +72,18 @@ def _experiment(
     features = features.loaded(device=device) if isinstance(features, BatchExtractor) else features
     with source_for(data, labels, groups, settings.rate) as source:
         suffixes = features.base.suffixes
-        corpus = Corpus(
-            source.read(suffixes) if scored else _for_fitting(source, suffixes), features.base, VideoReader()
-        )
+        corpus = Corpus((source.read if scored else source.read_unsplit)(suffixes), features.base, VideoReader())
         shared = {"cache": Cache(settings.cache_dir.expanduser()), "workers": Workers(settings.workers)}
         supply = supply_for(corpus, features, seed=seed, keep=settings.cache_descriptors, precision="uint8", **shared)
         pairs = {MAIN: Pair(supply, settings.encoder)}
         yield Experiment(corpus=corpus, pairs=pairs, workers=settings.workers, seed=seed, device=device), settings
+
+
+def _checked_output(folder: StrPath | None, kind: Kind, inputs: tuple[Path, ...]) -> OutputFolder | None:
+    if folder is None:
+        return None
+    (output := OutputFolder(Path(folder).expanduser(), kind, inputs)).check()
+    return output
 
 
 def check(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> Survey:
@@ -103,13 +97,13 @@ def train(
 ) -> Run:
     """Score on held-out videos, and make the model. `output_dir` gets it, and the report."""
     with _experiment(data, labels, groups, settings) as (experiment, chosen):
-        if output_dir is not None:
-            (output_dir := Path(output_dir).expanduser()).mkdir(parents=True, exist_ok=True)  # before the work
+        output = _checked_output(output_dir, "training run", experiment.corpus.dataset.files)
         result, model = experiment.run(chosen.classifier)
-        if output_dir is not None:
-            model.save(Path(output_dir, "model"))
+        if output:
             shown = {name: describe(str(value) if isinstance(value, Path) else value) for name, value in chosen}
-            write_outputs(result, Path(output_dir), shown, [])
+            with output.replacing() as staging:
+                model.save(staging / "model")
+                write_outputs(result, staging, shown, [])
     return Run(result, model)
 
 
@@ -131,8 +125,10 @@ def evaluate(
     """Score a model, or the one saved in a folder, on new videos. `output_dir` gets the report."""
     shown = {} if isinstance(model, Recognizer) else {"model": str(model)}
     model = model if isinstance(model, Recognizer) else Recognizer.load(model)
-    with source_for(data, labels, groups, rate or model.reader.rate or RATE, model.classes) as source:
+    with source_for(data, labels, groups, rate, array_rate=model.reader.rate or RATE, known=model.classes) as source:
+        output = _checked_output(output_dir, "evaluation", (source.root,))
         result = assess(model, source)
-        if output_dir is not None:
-            write_outputs(result, Path(output_dir).expanduser(), shown | {"data": str(source.root)}, [])
+        if output:
+            with output.replacing() as staging:
+                write_outputs(result, staging, shown | {"data": str(source.root)}, [])
     return result

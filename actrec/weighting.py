@@ -1,7 +1,7 @@
 """Weights chosen by cross-validating a linear SVM on the training videos: of HFV's parts, and of fused branches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from functools import cache
 
@@ -11,7 +11,6 @@ from torch import Tensor
 from tqdm import tqdm
 
 from actrec.cache.descriptor_data import encode, vectors_key
-from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_tensors
 from actrec.cache.store import make_key
 from actrec.classifiers.base import enough_folds
@@ -24,6 +23,11 @@ from actrec.linalg import gram
 LLC_WEIGHTS = (1.0, 0.5, 0.25, 0.125, 0.0, 2.0)
 DOUBLINGS = (-1, 1, -2, 2, -3, 3, -4, 4, -6, 6)
 VERSION = 1
+
+
+def _folds(fitter: Fitter, parts: Iterable[Part]) -> Sequence[np.ndarray]:
+    """A fine-tuned backbone has seen all but the first."""
+    return fitter.folds[:1] if any(part.scout_store for part in parts) else enough_folds(fitter.folds)
 
 
 def _scores(fitter: Fitter, kernel: Tensor, fold: np.ndarray) -> np.ndarray:
@@ -40,8 +44,9 @@ def has_open_weight(encoder: Encoder) -> bool:
     return isinstance(encoder, HFV) and encoder.llc_weight == "auto"
 
 
-def settle_llc_weight(encoder: Encoder, store: DescriptorStore, fitter: Fitter) -> tuple[Encoder, list[str]]:
+def settle_llc_weight(part: Part, fitter: Fitter) -> tuple[Encoder, list[str]]:
     """Resolve `llc_weight="auto"`. Each fold gets a codebook, since words fit their own videos too well."""
+    encoder, store = part.encoder, part.scout_store or part.store
     if not (isinstance(encoder, HFV) and has_open_weight(encoder)):
         return encoder, []
     equal, chosen = deepcopy(encoder), deepcopy(encoder)
@@ -51,7 +56,7 @@ def settle_llc_weight(encoder: Encoder, store: DescriptorStore, fitter: Fitter) 
 
     def choose() -> dict[str, Tensor]:
         scores: dict[float, list[np.ndarray]] = {weight: [] for weight in LLC_WEIGHTS}
-        for fold in tqdm(enough_folds(fitter.folds), desc="Choosing LLC's weight", unit="fold"):
+        for fold in tqdm(_folds(fitter, [part]), desc="Choosing LLC's weight", unit="fold"):
             fitted = fitter.without(fold).encoder(equal, store)
             assert isinstance(fitted, HFV)
             vectors = encode(fitted, store, fitter.clips, workers=fitter.workers)
@@ -70,17 +75,20 @@ def settle_fusion(parts: dict[str, Part], fitter: Fitter) -> tuple[list[Part], l
     if len(parts) == 1:
         return list(parts.values()), []
 
+    judged = list(parts.values())
+    judged = fitter.scouting(judged) if any(part.scout_store for part in judged) else judged
+
     def shares(doublings: Sequence[int]) -> list[float]:
         return [2.0**own / math.fsum(2.0**each for each in doublings) for own in doublings]
 
     def choose() -> dict[str, Tensor]:
-        kernels = [gram(fitter.vectors([part], fitter.clips), fitter.device) for part in parts.values()]
+        kernels = [gram(fitter.vectors([part], fitter.clips), fitter.device) for part in judged]
 
         @cache
         def merit(weights: tuple[float, ...]) -> tuple[float, float]:
             bar.update()
             kernel = torch.stack([weight * each for weight, each in zip(weights, kernels, strict=True)]).sum(0)
-            return _merit(fitter, [_scores(fitter, kernel, fold) for fold in enough_folds(fitter.folds)])
+            return _merit(fitter, [_scores(fitter, kernel, fold) for fold in _folds(fitter, parts.values())])
 
         best = [0] * len(parts)
         with tqdm(desc="Choosing the weights", unit=" trials") as bar:
@@ -92,7 +100,7 @@ def settle_fusion(parts: dict[str, Part], fitter: Fitter) -> tuple[list[Part], l
     weights, reason = shares([0] * len(parts)), "there are too few videos to choose them"
     if fitter.folds:
         shared = next(iter(parts.values())).store.cache
-        key = make_key(VERSION, [vectors_key(encoder, store) for encoder, store, _ in parts.values()], fitter.key)
+        key = make_key(VERSION, [vectors_key(encoder, store) for encoder, store, *_ in judged], fitter.key)
         choice = cached_tensors(shared, shared.path("validation", key), choose)
         weights, reason = shares(choice["doublings"].tolist()), f"best on validation videos ({choice['score']:.1f} %)"
     listed = ", ".join(f"{name} {weight:.3f}" for name, weight in zip(parts, weights, strict=True))

@@ -18,7 +18,7 @@ from timing import Row, race
 
 import actrec
 from actrec.hardware import available_cores
-from actrec.video.decoders import probe
+from actrec.video.index import probe
 from actrec.video.reader import VideoReader
 from actrec.video.writer import write_video
 

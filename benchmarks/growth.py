@@ -16,7 +16,7 @@ from commands import ACTREC, Cost, measure
 from extraction import extract
 
 from actrec.spreadsheet import as_csv
-from actrec.video.file import find_files
+from actrec.video.paths import find_files
 from actrec.video.reader import VideoReader
 from actrec.video.writer import RATE, write_video
 

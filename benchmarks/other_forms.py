@@ -17,7 +17,7 @@ import numpy as np
 
 import actrec
 from actrec.recognizer import Prediction
-from actrec.video.file import find_files
+from actrec.video.paths import find_files
 from actrec.video.reader import VideoReader
 from actrec.video.writer import RATE, write_video
 

@@ -17,8 +17,8 @@ from actrec.errors import ActrecError
 from actrec.features.base import Version
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
-from actrec.video.decoders import probe
 from actrec.video.file import VideoFile
+from actrec.video.index import probe
 from actrec.video.reader import VideoReader
 from tests.test_idt import joined
 from tests.videos import moving_patch, write_video

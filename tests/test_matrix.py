@@ -3,6 +3,7 @@
 import csv
 import shutil
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
 from actrec.cli.overrides import for_hydra
 from actrec.experiment import Experiment, Pair
+from actrec.video.file import VideoFile
 from tests.runs import call, overrides, read_run, train
 from tests.stand_ins import TOY, Toy
 from tests.videos import moving_patch, write_classes, write_video
@@ -31,9 +33,8 @@ def builder_for(choices):
 
 def assert_predicts_as_in_the_run(folder, rows, **options):
     model = Recognizer.load(shutil.move(folder / "run/model", folder / "moved"), **options)
-    for row in rows:
-        scores = model.predict(row["path"]).scores
-        assert scores == pytest.approx({name: float(row[name]) for name in scores}, abs=1e-4)
+    for row, (scores, _) in zip(rows, model.score_all([VideoFile(Path(row["path"])) for row in rows]), strict=True):
+        assert scores == pytest.approx([float(row[name]) for name in model.classes], abs=1e-4)
     return model
 
 
@@ -110,7 +111,11 @@ def test_a_backbone_takes_a_single_frame_and_a_still_video(tiny_set, tmp_path):
     (tiny_set / "train/down/text.avi").write_text("no video")
     metrics, rows = train(tiny_set, tmp_path, *TOY, "encoder=hfv")
     assert len(metrics["skipped"]) == 1
-    assert_predicts_as_in_the_run(tmp_path, rows, transforms=[Toy])
+    model = assert_predicts_as_in_the_run(tmp_path, rows, transforms=[Toy])
+    assert {path.name for path, found in model.predict_all(tiny_set / "test") if not found.label} == {
+        "one.avi",
+        "black.avi",
+    }
 
 
 @pytest.mark.parametrize("sweep", sorted({path.stem for path in (CONFIG_DIR / "sweep").glob("*.yaml")} - {"hybrid480"}))

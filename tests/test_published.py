@@ -129,8 +129,6 @@ def hollywood(tmp_path_factory):
 def test_several_labels_a_video_reach_the_outputs_and_the_model(hollywood, tmp_path, classifier):
     cache = f"cache_dir={hollywood.parent / 'hollywood-cache'}"
     choices = ["dataset=hollywood2", "features=idt", f"classifier={classifier}"]
-    if classifier == "hybrid":  # at one step an epoch, it ranks each class's videos long before it can compare classes
-        choices += ["classifier.dropout=0", "classifier.width=2048", "classifier.batch_size=8"]
     metrics, rows = train(hollywood, tmp_path, *choices, cache)
     assert (metrics["metric"], metrics["score"]) == ("mAP", pytest.approx(100))
     for row in rows:

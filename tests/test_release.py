@@ -57,3 +57,12 @@ def test_the_caches_keys_have_not_moved_and_a_run_replaces_its_earlier_self(stor
     assert metrics.keys() >= old_metrics.keys()
     assert (metrics["score"], metrics["per_class"]) == (old_metrics["score"], old_metrics["per_class"])
     assert [float(row["left"]) for row in rows] == pytest.approx([float(row["left"]) for row in old_rows], abs=1e-5)
+
+
+def test_only_the_entries_that_a_seek_may_have_spoilt_are_made_again(stored):
+    """Of nine segments, two begin in the middle of an AVI with B-frames."""
+    before = entries("descriptors")
+    assert train_again("segments")[0]["score"] == 100
+    after = entries("descriptors")
+    assert after.items() >= before.items()
+    assert len(after) == len(before) + 2

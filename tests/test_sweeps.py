@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from statistics import fmean
 
 import pytest
 from hydra import compose, initialize_config_dir
@@ -73,7 +74,7 @@ def test_each_row_is_its_single_run_and_the_winner_is_saved(tiny_set, tmp_path, 
         call("train", *overrides(tiny_set, tmp_path, *QUICK, *own, f"output_dir={tmp_path / 'one'}"))
         metrics, predictions = read_run(tmp_path / "one")
         assert float(row["test_score"]) == pytest.approx(metrics["score"], abs=1e-3)
-        assert f"({float(row['val_score']):.1f} %)" in metrics["notes"][0]
+        assert f"validation videos ({float(row['val_score']):.1f} %)" in " ".join(metrics["notes"])
         for alone, swept in zip(predictions, read_run(tmp_path / "run" / row["number"])[1], strict=True):
             assert float(swept["left"]) == pytest.approx(float(alone["left"]), abs=1e-5)
     [winner] = [row for row in rows if row["winner"] == "1"]
@@ -188,9 +189,17 @@ def test_the_supervised_reduction_sweeps_over_seeds_and_splits(tiny_set, tmp_pat
     }
 
 
-def row(number, val, test, *, loss=1.0, contest=0, svm=50.0, **settings):
-    scores = {"val_scores": val, "val_losses": [loss] * len(val), "test_scores": test}
-    return Row(number=number, settings=settings, contest=contest, dataset="", svm=(svm, svm), **scores)
+def row(number, val, test, *, loss=1.0, contest=0, svm=50.0, trial="", **settings):
+    scores = {"val_scores": val, "val_losses": [loss] * len(val), "test_scores": test, "test_score": fmean(test)}
+    return Row(
+        number=number,
+        trial=trial or str(number),
+        settings=settings,
+        contest=contest,
+        dataset="",
+        svm=(svm, svm),
+        **scores,
+    )
 
 
 def test_each_split_has_its_own_winner_and_twins_count_once():
@@ -198,7 +207,7 @@ def test_each_split_has_its_own_winner_and_twins_count_once():
         row(0, [60, 90], [1, 1]),
         row(1, [70, 10], [9, 9]),
         row(2, [70, 10], [0, 0], loss=0.5),
-        row(3, [60, 90], [1, 1]),
+        row(3, [60, 90], [1, 1], trial="0"),
     ]
     assert [each.number for each in winners(rows)] == [2, 0]
     assert [each.number for each in top(rows)] == [0, 2, 1]

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actrec.errors import VideoError
-from actrec.video import decoders, file, info
-from actrec.video.decoders import probe
+from actrec.video import ffmpeg, info, remembered
 from actrec.video.file import VideoFile
+from actrec.video.index import probe
 from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
 from actrec.video.retime import retimed
@@ -60,18 +60,18 @@ def test_retiming_keeps_the_length_and_the_order(own, wanted, count):
 def test_a_late_segment_is_reached_without_decoding_all_before_it(tmp_path, monkeypatch, suffix, codec):
     frames = moving_patch((0.3, 0), n_frames=100)
     path = write_stamped(tmp_path / f"a.{suffix}", frames, range(100), codec, g="10", bf="2")
-    whole, decoded, decode = list(VideoReader().frames(path)), [], decoders._decode
-    monkeypatch.setattr(decoders, "_decode", lambda *given: (decoded.append(1) or each for each in decode(*given)))
+    whole, decoded, decode = list(VideoReader().frames(path)), [], ffmpeg.decoded
+    monkeypatch.setattr(ffmpeg, "decoded", lambda *given: (decoded.append(1) or each for each in decode(*given)))
     np.testing.assert_array_equal(list(VideoReader().frames(VideoFile(path, span=range(83, 90)))), whole[83:90])
     assert len(decoded) < 25
 
 
 def test_a_settled_file_is_read_once_until_it_changes(tmp_path, monkeypatch):
     reads = []
-    read, path = file.remembered(lambda path: reads.append(path) or path.read_text()), tmp_path / "a"
+    read, path = remembered.remembered(lambda path: reads.append(path) or path.read_text()), tmp_path / "a"
     path.write_text("one")
     assert (read(path), read(path), len(reads)) == ("one", "one", 2)
-    monkeypatch.setattr(file, "SETTLED_SECONDS", 0)
+    monkeypatch.setattr(remembered, "SETTLED_SECONDS", 0)
     assert (read(path), read(path), len(reads)) == ("one", "one", 3)
     path.write_text("other")
     assert read(path) == "other"

@@ -41,19 +41,16 @@ def test_mirroring_is_off_where_direction_matters(tiny_set, tmp_path):
     [
         ("111110 111110", "111111 111110", True),
         ("111110 111110", "111110 111110", False),
-        ("111110 010000", "111111 111110", True),
-        ("111110 010000", "111111 111100", False),
         ("111110 010000", "111111 111111", False),
     ],
-    ids=["helps", "ties", "flips a class that loses nothing", "merges a class", "too few to prove"],
+    ids=["helps", "ties", "helps, but a class has a direction"],
 )
 def test_the_rule_for_mirroring(flipped, stacked, mirror):
     def right(*rows):
         return np.array([[mark == "1" for mark in row.replace(" ", "")] for row in rows])
 
     fitter = Mock(task=Mock(classes=["a", "b"]), targets=np.eye(2, dtype=bool).repeat(6, axis=0))
-    plain = "111110 111100" if "0" not in stacked else "111110 111110"
-    fitter.cross_validate.side_effect = [right(plain, flipped), right(stacked)]
+    fitter.cross_validate.side_effect = [right("111110 111110", flipped), right(stacked)]
     store = DescriptorStore(None, DAFS(extractor=IDT()), None)
     assert settle_mirroring(store, None, fitter, published=False)[0].features.mirror is mirror
 
@@ -72,8 +69,7 @@ def test_our_own_split_cross_validates_then_refits_on_everything(tiny_set, tmp_p
     metrics, rows = train(tiny_set / "train", tmp_path, "features=idt", "trainer.max_epochs=2")
     assert len(metrics["splits"]) == 5
     assert len({row["path"] for row in rows}) == len(rows) == 15
-    right = [[row["label"] == row["predicted"] for row in rows if row["split"] == split] for split in "12345"]
-    assert metrics["score"] == pytest.approx(100 * np.mean([np.mean(split) for split in right]))
+    assert metrics["score"] == pytest.approx(100 * np.mean([row["label"] == row["predicted"] for row in rows]))
     assert "refitted on all 15" in (tmp_path / "run/report.html").read_text()
     assert len(Recognizer.load(tmp_path / "run/model").classifier.pca.components) > 11  # more than 12 videos can span
 

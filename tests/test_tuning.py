@@ -26,7 +26,7 @@ def test_tuning_says_how_long_changes_its_layers_alone_and_is_cached(tiny_set, t
     said = capsys.readouterr().err
     assert said.index("an epoch, and up to") < said.index("Choosing the epoch")
     assert not list((tmp_path / "cache").glob("*/tuning/*/*"))
-    monkeypatch.setattr(Tuner, "_tune", lambda *_: pytest.fail("work was repeated"))
+    monkeypatch.setattr(Tuner, "_train", lambda *_: pytest.fail("work was repeated"))
     train(tiny_set, tmp_path, *TUNED)
     state, start = backbone_of(tmp_path).state, Toy().state
     assert {name for name in state if not torch.equal(state[name], start[name])} == {
@@ -84,7 +84,9 @@ def test_each_split_has_its_own_network_which_never_saw_its_test_videos(tiny_set
     everything = {row["path"] for row in rows}
     tested = [{row["path"] for row in rows if row["split"] == str(split)} for split in range(1, 6)]
     assert list(seen.values()) == [*(everything - test for test in tested), everything]
-    assert len(list((tmp_path / "cache").glob("*/descriptors/*/*"))) == 6 * 15
+    assert (
+        len(list((tmp_path / "cache").glob("*/descriptors/*/*"))) == 6 * 15 + 5 * 12 + 15
+    )  # the scouts read training videos only
     (tiny_set / "train/left/000.avi").rename(tiny_set / "train/down/moved.avi")
     train(tiny_set / "train", tmp_path, *TUNED, "features.tuning.max_epochs=1")
     assert len(seen) > 6  # a new label is a new training set

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from actrec.errors import VideoError
-from actrec.video.decoders import probe
+from actrec.video.index import probe
 from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
 from tests.videos import moving_patch, write_seq, write_video

@@ -15,6 +15,7 @@ from actrec.errors import VideoError
 from actrec.features.base import BatchExtractor, Version, Window
 from actrec.threads import interleave, map_ahead, single_threaded_pool
 from actrec.video.file import VideoFile
+from actrec.video.source import keeping_places
 
 
 class _End(NamedTuple):
@@ -46,6 +47,7 @@ def _batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
     yield batch
 
 
+@keeping_places()
 def extract_batched(
     store: DescriptorStore, videos: Iterable[VideoFile], *, workers: int, on_frame: Callable[[], object] = lambda: None
 ) -> dict[str, str]:

@@ -1,20 +1,26 @@
-"""One video's descriptors on disk: a header, then fixed-size rows. docs/formats.md gives the layout."""
+"""One video's descriptors on disk: a header, fixed-size rows and a checksum. docs/formats.md gives the layout."""
 
+import os
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
+import xxhash
 
+from actrec.compiling import kernel
 from actrec.descriptors import Channel, Descriptors
-from actrec.simd import kernel
+from actrec.video.remembered import remembered
 
 Precision = Literal["uint8", "float32"]
 
+BLOCK_BYTES = 2**18
+
 _HEADER = struct.Struct("<8sQQ")
-_MAGIC = b"actrecD1"
+_MAGIC = b"actrecD2"
+_CHECKSUM_SIZES = {b"actrecD1": 0, _MAGIC: 8}
 
 
 class Extent(NamedTuple):
@@ -80,9 +86,19 @@ def write_rows(path: Path, form: RowFormat, chunks: Iterable[Descriptors]) -> No
         file.writelines(form.pack(chunk).data for chunk in chunks)
 
 
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    """Of the first `size` bytes, after which it leaves the file."""
+    digest = xxhash.xxh3_64()
+    for start in range(file.seek(0), size, BLOCK_BYTES):
+        digest.update(file.read(min(BLOCK_BYTES, size - start)))
+    return digest.digest()
+
+
 def seal(path: Path, extent: Extent) -> None:
     with path.open("r+b") as file:
         file.write(_HEADER.pack(_MAGIC, *extent))
+        file.flush()
+        file.write(_checksum(file, file.seek(0, os.SEEK_END)))
 
 
 def read_extent(path: Path, form: RowFormat) -> Extent | None:
@@ -90,10 +106,18 @@ def read_extent(path: Path, form: RowFormat) -> Extent | None:
     try:
         with path.open("rb") as file:
             magic, rows, frames = _HEADER.unpack(file.read(_HEADER.size))
-        whole = magic == _MAGIC and path.stat().st_size == _HEADER.size + rows * form.dtype.itemsize
-    except (FileNotFoundError, struct.error):
+        whole = path.stat().st_size == _HEADER.size + rows * form.dtype.itemsize + _CHECKSUM_SIZES[magic]
+    except (FileNotFoundError, KeyError, struct.error):
         return None
     return Extent(rows, frames) if whole else None
+
+
+@remembered
+def is_intact(path: Path) -> bool:
+    """Whether a whole file's checksum holds. Those of release 0.1.0 have none."""
+    with path.open("rb") as file:
+        size = _CHECKSUM_SIZES[file.read(len(_MAGIC))]
+        return not size or _checksum(file, path.stat().st_size - size) == file.read()
 
 
 def read_rows(path: Path, form: RowFormat, extent: Extent, rows: slice | np.ndarray) -> Descriptors:

@@ -1,9 +1,10 @@
 """Videos' descriptors in the cache: an entry for each version, with mirrored views derived on reading."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, tee
 from pathlib import Path
@@ -11,13 +12,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.cache.descriptor_file import Extent, Precision, RowFormat, read_extent, read_rows, row_at, seal, write_rows
+from actrec.cache.descriptor_file import (
+    Extent,
+    Precision,
+    RowFormat,
+    is_intact,
+    read_extent,
+    read_rows,
+    row_at,
+    seal,
+    write_rows,
+)
 from actrec.cache.store import Cache, make_key
 from actrec.descriptors import Descriptors
 from actrec.errors import ActrecError, VideoError
 from actrec.features.base import BatchExtractor, Features, Version, View
-from actrec.video.file import VideoFile
+from actrec.user_code import is_users
+from actrec.video.file import VideoFile, content_of
 from actrec.video.reader import VideoReader
+
+log = logging.getLogger(__name__)
 
 CHUNK_ROWS = 2048
 CHUNKS_A_WRITE = 8
@@ -83,7 +97,9 @@ class DescriptorStore:
 
     @cached_property
     def form(self) -> RowFormat:
-        return RowFormat(self.features.base.channels, self.precision)
+        """A user's values may have any range, so they are kept as they are."""
+        base = self.features.base
+        return RowFormat(base.channels, "float32" if is_users(type(base)) else self.precision)
 
     @cached_property
     def _extractor_key(self) -> str:
@@ -114,7 +130,7 @@ class DescriptorStore:
             decoded = decoded or self.reader.frames(video, version.stride)
             frames = version.transform.apply(decoded) if version.transform else decoded
             yield (entry := Entry(video, frames, on_frame, partial, self.form))
-            if replace(video).digest != video.digest:
+            if content_of(video.path) != video.content:
                 raise VideoError("the file changed during the run")
             entry.seal()
 
@@ -139,13 +155,19 @@ class DescriptorStore:
         if versions := self.missing(video):
             self.extract(video, versions, on_frame)
 
+    def _extent(self, video: VideoFile, version: Version) -> Extent:
+        if (extent := read_extent(self.path(video, version), self.form)) is None:
+            raise ActrecError(f"The descriptors of {video.path} are not in {self.cache.root}. Run the command again.")
+        return extent
+
     def _entries(self, video: VideoFile) -> Iterator[tuple[View, Path, Extent]]:
+        """Checksums are tested only here, as rows are needed, so a run from cached vectors reads no descriptors."""
         for view in self.features.views:
-            path = self.path(video, view.version)
-            if (extent := read_extent(path, self.form)) is None:
-                raise ActrecError(
-                    f"The descriptors of {video.path} are not in {self.cache.root}. Run the command again."
-                )
+            path, extent = self.path(video, view.version), self._extent(video, view.version)
+            if not is_intact(path):
+                log.warning("The cached descriptors of %s are damaged, and are made again.", video.name)
+                self.extract(video, [view.version])
+                extent = self._extent(video, view.version)
             yield view, path, extent
 
     def _read(self, view: View, path: Path, extent: Extent, rows: slice | np.ndarray) -> Descriptors:
@@ -153,7 +175,7 @@ class DescriptorStore:
         return self.features.base.mirror(descriptors) if view.mirrored else descriptors
 
     def count(self, video: VideoFile) -> int:
-        return sum(extent.rows for *_, extent in self._entries(video))
+        return sum(self._extent(video, view.version).rows for view in self.features.views)
 
     def chunks(self, video: VideoFile) -> Iterator[Descriptors]:
         """The descriptors of all the video's views, a few thousand at a time."""

@@ -22,11 +22,16 @@ ABANDONED_AFTER_SECONDS = 24 * 3600
 
 def make_key(*parts: object) -> str:
     """A hash of JSON data and stages' settings."""
-    return hashlib.sha256(json.dumps(describe(parts), sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(describe(parts, for_key=True), sort_keys=True).encode()).hexdigest()[:32]
 
 
 def readable_size(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def _remove_if_possible(lock: Path) -> None:
+    with suppress(OSError):  # Windows removes no open file. There the lock removes itself on release.
+        lock.unlink()
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Cache:
             with suppress(OSError, NotImplementedError):
                 self._scratch.mkdir(parents=True, exist_ok=True)
                 held.enter_context(FileLock(lock := self._scratch / f"{path.name}.lock", mode=0o666))
-                held.callback(lock.unlink, missing_ok=True)
+                held.callback(_remove_if_possible, lock)
             yield
 
     @contextmanager
@@ -69,7 +74,7 @@ class Cache:
         """Clear what killed runs left half written, then refuse work whose `size` in bytes will not fit."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         for partial in self._scratch.iterdir():
-            with suppress(FileNotFoundError):  # another process got there first
+            with suppress(OSError):  # another process got there first, or another user owns it
                 if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     (shutil.rmtree if partial.is_dir() else Path.unlink)(partial)
         if size > (free := shutil.disk_usage(self.root).free):

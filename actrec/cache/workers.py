@@ -3,9 +3,12 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import cv2
@@ -14,6 +17,10 @@ from tqdm import tqdm
 
 from actrec.errors import ActrecError, VideoError
 from actrec.video.file import VideoFile
+from actrec.video.source import keeping_places
+
+MAX_WINDOWS_PROCESSES = 61
+BATCHES_A_WORKER = 4
 
 _STOP = -1
 _worker = threading.local()
@@ -44,33 +51,67 @@ def _exit_with_parent() -> None:
 
 def _start_thread(progress: Any) -> None:
     _worker.progress = progress
-    cv2.setNumThreads(1)
 
 
 def _start_process(progress: Any) -> None:
     _start_thread(progress)
+    cv2.setNumThreads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C, and stops us through `progress`
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _run(job: Job, index: int) -> str | None:
-    """Return the cause if the video cannot be read."""
+def _run(batch: Sequence[Job], index: int) -> dict[str, str]:
+    """Return the cause for each video that cannot be read, by its digest."""
 
     def on_frame() -> None:
         if _worker.progress[_STOP]:
             raise InterruptedError
         _worker.progress[index] += 1
 
+    causes = {}
+    with keeping_places():
+        for job in batch:
+            try:
+                job.work(on_frame)
+            except VideoError as error:
+                causes[job.video.digest] = str(error)
+    return causes
+
+
+def _batches(jobs: Sequence[Job], n_workers: int) -> list[list[Job]]:
+    """Runs of one file's segments, in order, for which a worker opens it once. The longest run comes first, so that
+    no worker is left with a long one at the end.
+    """
+    most = sum(job.frames for job in jobs) / (BATCHES_A_WORKER * n_workers)
+    by_file, batches = defaultdict(list), list[list[Job]]()
+    for job in jobs:
+        by_file[job.video.path].append(job)
+    for own in by_file.values():
+        frames = np.inf
+        for job in sorted(own, key=lambda job: job.video.span.start if job.video.span else 0):
+            if frames + job.frames > most or job.video == batches[-1][-1].video:  # a video's shares go apart
+                batches.append([])
+                frames = 0
+            batches[-1].append(job)
+            frames += job.frames
+    return sorted(batches, key=lambda batch: -sum(job.frames for job in batch))
+
+
+@contextmanager
+def one_opencv_thread() -> Iterator[None]:
+    """For work that is already spread over the cores."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
     try:
-        job.work(on_frame)
-    except VideoError as error:
-        return str(error)
-    return None
+        yield
+    finally:
+        cv2.setNumThreads(threads)
 
 
 def _pool(workers: int, processes: bool, progress: Any) -> Executor:
     if workers == 1 or not processes:
         return ThreadPoolExecutor(workers, initializer=_start_thread, initargs=(progress,))
+    workers = min(workers, MAX_WINDOWS_PROCESSES) if sys.platform == "win32" else workers
     # Spawned, because a fork would inherit the state of torch's threads, CUDA and decord.
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process, (progress,))
 
@@ -79,24 +120,24 @@ def frame_bar(jobs: list[Job], title: str) -> tqdm:
     return tqdm(total=sum(job.frames for job in jobs), desc=title, unit="frame", smoothing=0.02, mininterval=0.5)
 
 
+@one_opencv_thread()
 def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
     """Do the jobs, and return the cause for each video that could not be read, by its digest."""
-    jobs = sorted(jobs, key=lambda job: -job.frames)  # so that no worker is left with a long video at the end
-    # The frames done in each job, then a flag to stop. It needs no lock, which a dying worker could take with it.
-    progress = multiprocessing.RawArray("q", len(jobs) + 1)
+    batches = _batches(jobs, workers.number)
+    # The frames done in each batch, then a flag to stop. It needs no lock, which a dying worker could take with it.
+    progress = multiprocessing.RawArray("q", len(batches) + 1)
     done = np.ctypeslib.as_array(progress)
     bar = frame_bar(jobs, title)
-    pool, causes = _pool(min(workers.number, len(jobs)), workers.processes, progress), {}
+    pool, causes = _pool(min(workers.number, len(batches)), workers.processes, progress), dict[str, str]()
     try:
-        futures = [pool.submit(_run, job, index) for index, job in enumerate(jobs)]
-        for index, (job, future) in enumerate(zip(jobs, futures, strict=True)):
+        futures = [pool.submit(_run, batch, index) for index, batch in enumerate(batches)]
+        for index, (batch, future) in enumerate(zip(batches, futures, strict=True)):
             finished = False
             while not finished:
                 if finished := bool(wait([future], timeout=0.5).done):
-                    done[index] = job.frames  # which was an estimate
+                    done[index] = sum(job.frames for job in batch)  # which was an estimate
                 bar.update(min(int(done.sum()), int(bar.total or 0)) - int(bar.n))
-            if cause := future.result():
-                causes[job.video.digest] = cause
+            causes |= future.result()
     except BrokenExecutor as error:
         raise ActrecError(
             "An extraction worker died, perhaps for lack of memory. Finished videos are cached, so the same command "

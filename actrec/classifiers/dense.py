@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from actrec.linalg import stacked_inner
 
@@ -76,13 +77,14 @@ class StackAdam(torch.optim.Optimizer):
         self.count, self._steps = len(weight), weight.new_zeros(())
 
     def _update(self, weights: list[Tensor], place: Any, gradients: list[Tensor]) -> None:
-        torch._fused_adam_(
+        adam(
             [weight[place] for weight in weights],
             gradients,
             [self.state[weight]["mean"][place] for weight in weights],
             [self.state[weight]["square"][place] for weight in weights],
             [],
-            [self._steps] * len(weights),
+            list((self._steps - 1).repeat(len(weights))),  # it counts this step itself
+            fused=True,
             lr=self.defaults["lr"],
             beta1=BETAS[0],
             beta2=BETAS[1],

@@ -91,7 +91,8 @@ class HybridClassifier(Classifier):
 
     def _key(self, *without: str) -> tuple[object, ...]:
         idle = () if self._widths else ("width", "dropout")
-        return {name: value for name, value in describe(self).items() if name not in (*idle, *without)}, self.version
+        settings = describe(self, for_key=True).items()
+        return {name: value for name, value in settings if name not in (*idle, *without)}, self.version
 
     @property
     def key(self) -> tuple[object, ...]:

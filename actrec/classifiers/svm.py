@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -38,15 +38,16 @@ def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.nd
         coefficients[:, used], bias = solve_dual(kernel[np.ix_(used, used)], targets[used], c)
         return coefficients, bias
 
-    def fit(column: np.ndarray) -> Any:
+    def fit(column: np.ndarray, row: np.ndarray) -> float:
+        if column.all() or not column.any():  # with several labels a video, a fold may take all that lack a class
+            return 1 if column.all() else -1
         with config_context(assume_finite=True):  # the check would take longer than the fit
-            return svm.SVC(C=c, kernel="precomputed").fit(kernel, column)
+            machine = svm.SVC(C=c, kernel="precomputed").fit(kernel, column)
+        row[machine.support_] = machine.dual_coef_[0]
+        return machine.intercept_[0]
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        machines = list(pool.map(fit, targets.T))
-    for row, machine in zip(coefficients, machines, strict=True):
-        row[machine.support_] = machine.dual_coef_[0]
-    return coefficients, np.array([machine.intercept_[0] for machine in machines])
+        return coefficients, np.fromiter(pool.map(fit, targets.T, coefficients), float)
 
 
 def held_out_scores(kernels: np.ndarray, targets: np.ndarray, folds: Sequence[np.ndarray], c: float) -> np.ndarray:
@@ -111,7 +112,8 @@ class _SVM(Classifier):
         best = candidates[0]
         if len(candidates) > 1 and data.folds:
             tried = tqdm(candidates, desc="Tuning the SVM", unit="setting")
-            best = max(tried, key=lambda each: data.task.score(*self._held_out(products, data, data.folds, each)))
+            judged = products if data.unseen is None or len(data.folds) > 1 else gram(data.unseen, device)
+            best = max(tried, key=lambda each: data.task.score(*self._held_out(judged, data, data.folds, each)))
         solution = solve_dual(self._kernel(products, best[1:]).cpu().numpy(), data.targets.numpy(), best[0])
         coefficients, bias = (torch.as_tensor(array, device=device) for array in solution)
         self._keep({"bias": bias.float(), "chosen": bias.new_tensor(best), **self._kept(coefficients, data.vectors)})

@@ -10,7 +10,7 @@ from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.calibration import fit_calibration
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.network import Block, Network
-from actrec.epochs import Member
+from actrec.epochs import LEAST_MULTI_LABEL_STEPS, Member
 from actrec.learner import Learner
 from actrec.stage import State
 from actrec.task import Task
@@ -59,7 +59,10 @@ class HybridModule(Learner):
         def shuffle(n_rows: int) -> Tensor:
             return self._draw(torch.randperm, n_rows)
 
-        data = VectorDataModule(vectors, targets, held_out=held_out, batch_size=batch_size, shuffle=shuffle)
+        steps = LEAST_MULTI_LABEL_STEPS if self.task.multi_label else 1
+        data = VectorDataModule(
+            vectors, targets, held_out=held_out, batch_size=batch_size, shuffle=shuffle, least_steps=steps
+        )
         self._settling = vectors[data.rest[:: math.ceil(len(data.rest) / MAX_SETTLING_ROWS)], None]
         return data
 

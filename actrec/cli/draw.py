@@ -13,5 +13,7 @@ def run(arguments: list[str]) -> None:
         "output", type=Path, nargs="?", help="an .mp4, or a .png or .jpg of the busiest frame (NAME.trajectories.mp4)"
     )
     options = parser.parse_args(arguments)
-    actrec.draw(options.video, output := options.output or Path(f"{options.video.stem}.trajectories.mp4"))
+    from actrec.video.paths import DRAWING_ENDING  # noqa: PLC0415 (--help does without)
+
+    actrec.draw(options.video, output := options.output or Path(options.video.absolute().stem + DRAWING_ENDING))
     print(output)

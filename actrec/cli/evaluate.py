@@ -1,20 +1,50 @@
 """The `evaluate` command."""
 
+import argparse
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import actrec
 from actrec.cli.model_options import load, parser_for
+from actrec.errors import ActrecError
+
+if TYPE_CHECKING:
+    from actrec.datasets.table import Table
+
+
+def _options(arguments: list[str]) -> argparse.Namespace:
+    parser = parser_for("evaluate", "Score a saved model on new labelled videos.", "the report")
+    parser.add_argument("data", type=Path, help="a folder of class folders, or a table")
+    table = parser.add_argument_group("for a table")
+    table.add_argument("--videos", type=Path, metavar="DIR", help="where its paths start (its own folder)")
+    table.add_argument("--encoding", help="of its text (utf-8)")
+    table.add_argument("--sheet", help="of a workbook")
+    table.add_argument("--time-unit", metavar="UNIT", help="seconds, milliseconds, minutes or frames")
+    table.add_argument(
+        "--column", action="append", default=[], metavar="ROLE=HEADING", help="such as label=behaviour, or start=false"
+    )
+    return parser.parse_args(arguments)
+
+
+def _table(options: argparse.Namespace, classes: Sequence[str]) -> "Table | None":
+    """If any of its options is given."""
+    from pydantic import ValidationError  # noqa: PLC0415 (--help does without these)
+
+    from actrec.datasets.table import Table  # noqa: PLC0415
+    from actrec.settings import faults_of  # noqa: PLC0415
+
+    columns = {role: name != "false" and name for role, _, name in (each.partition("=") for each in options.column)}
+    every: dict[str, Any] = vars(options) | {"columns": columns}
+    given = {name: every[name] for name in ("videos", "encoding", "sheet", "time_unit", "columns") if every[name]}
+    try:
+        return Table(root=options.data, classes=tuple(classes), **given) if given else None
+    except ValidationError as error:
+        raise ActrecError("; ".join(faults_of(error))) from error
 
 
 def run(arguments: list[str]) -> None:
-    parser = parser_for("evaluate", "Score a saved model on new labelled videos.", "the report")
-    parser.add_argument("data", type=Path, help="a folder of class folders, or a table")
-    parser.add_argument("--videos", type=Path, metavar="DIR", help="where a table's paths start (its own folder)")
-    options = parser.parse_args(arguments)
-    model, data = load(options), options.data
-    if options.videos:
-        from actrec.datasets.table import Table  # noqa: PLC0415 (--help does without)
-
-        data = Table(root=data, videos=options.videos, classes=tuple(model.classes))
-    result = actrec.evaluate(model, data, output_dir=options.output_dir)
+    model = load(options := _options(arguments))
+    data = _table(options, model.classes) or options.data
+    result = actrec.evaluate(model, data, rate=options.rate, output_dir=options.output_dir)
     print(f"{result}\nReport: {options.output_dir / 'report.html'}")

@@ -16,6 +16,7 @@ def parser_for(command: str, description: str, written: str) -> argparse.Argumen
     parser.add_argument(
         "--output-dir", type=Path, default=folder, metavar="DIR", help=f"for {written} (outputs/<time>)"
     )
+    parser.add_argument("--rate", type=float, metavar="FPS", help="the videos' true frames a second (their own)")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (auto)")
     parser.add_argument("--workers", type=int, metavar="N", help="threads (one for each core)")
     return parser

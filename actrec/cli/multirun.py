@@ -86,8 +86,7 @@ class Multirun:
             # Rounding depends on torch's thread count, so each job keeps this host's, and its idle threads must sleep.
             self._threads = torch.get_num_threads()
             os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-        for name in ("sweep.csv", FAILED_FILE):
-            Path(plan.folder, name).unlink(missing_ok=True)
+        Path(plan.folder, FAILED_FILE).unlink(missing_ok=True)
         if self._shards > 1:
             failures: dict[int, str] = {}
             for name in ("extract", "encode", "train") if command == "train" else ("extract",):

@@ -7,7 +7,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from actrec.errors import ActrecError
-from actrec.video.file import is_table
+from actrec.video.paths import is_table
 
 _PATH_KEYS = (
     *("dataset.root", "dataset.videos", "output_dir", "cache_dir"),

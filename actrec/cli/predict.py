@@ -5,7 +5,6 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from tqdm import tqdm
 
 from actrec.cli.model_options import load, parser_for
 from actrec.errors import VideoError
+from actrec.ownership import check_writable
 from actrec.spreadsheet import as_csv, class_headings
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-NO_MOTION = "no motion seen"
 N_SHOWN = 3
 
 
@@ -46,24 +45,21 @@ def _row(path: Path, found: "Prediction | Segment | VideoError", **first: object
     if isinstance(found, VideoError):
         return {"path": str(path), "label": None, "labels": [], "scores": {}, "error": str(found)}
     row = {"path": str(path), **first, "label": found.label, "labels": list(found.labels), "scores": found.scores}
-    return row if found.label else row | {"note": "no action" if first else NO_MOTION}
+    return row if found.label else row | {"note": getattr(found, "note", "no action")}
 
 
-def _timelines(model: "Recognizer", options: argparse.Namespace) -> Iterator[Row]:
+def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Namespace) -> Iterator[Row]:
     from actrec.evaluation.timeline_plot import plot_timeline  # noqa: PLC0415 (matplotlib is slow to import)
 
-    taken: set[Path] = set()
-    for path in model.files(options.videos):
+    check_writable(options.output_dir)
+    for path in paths:
         try:
-            segments = model.timeline(path, window=options.window, threshold=options.threshold or 0)
+            segments = model.timeline(path, rate=options.rate, window=options.window, threshold=options.threshold or 0)
         except VideoError as error:
             yield _row(path, VideoError(str(error).removeprefix(f"{path}: ")))
             continue
         yield from (_row(path, segment, start=segment.start, end=segment.end) for segment in segments)
-        names = (options.output_dir / f"{path.stem}{f'-{number}' * (number > 1)}.timeline.png" for number in count(1))
-        taken.add(plot := next(name for name in names if name not in taken))
-        plot_timeline(segments, plot, title=path.name.encode(errors="replace").decode())
-        print(f"Plot: {plot}", file=sys.stderr)
+        print(f"Plot: {plot_timeline(segments, path, options.output_dir)}", file=sys.stderr)
 
 
 def _line(row: Row, width: int) -> str:
@@ -86,7 +82,8 @@ def run(arguments: list[str]) -> None:
     options = _options(arguments)
     model = load(options)
     paths, failed = model.files(options.videos), 0
-    rows = _timelines(model, options) if options.timeline else (_row(*pair) for pair in model.predict_all(paths))
+    labelled = (_row(*pair) for pair in model.predict_all(paths, rate=options.rate))
+    rows = _timelines(model, paths, options) if options.timeline else labelled
     columns = ["path", *(["start", "end"] * options.timeline), "label", "probability", "note"]
     width = max(len(str(path)) for path in paths)
     if options.csv:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from actrec.cli.config import Builder
 from actrec.cli.extract import extract
-from actrec.errors import FAILURES, ActrecError
+from actrec.errors import FAILURES, ActrecError, cause_of_failure
 from actrec.evaluation.results import MAIN
 from actrec.hardware import available_cores
+from actrec.ownership import PRIVATE
 from actrec.share import WHOLE, Share
 from actrec.sweep.plan import Configuration, Plan
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from actrec.sweep.conclusion import Conclusion
     from actrec.sweep.family import Family
 
-FAILED_FILE = "failures.json"
+FAILED_FILE = f"{PRIVATE}/failures.json"
 
 
 def write_failures(plan: Plan, failures: Mapping[int, str]) -> None:
@@ -47,7 +48,8 @@ def validate(plan: Plan, command: str) -> None:
         if groups:
             from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
 
-            experiment(builder).check(*(built[each.number][0] for each in family))
+            (made := experiment(builder)).check(*(built[each.number][0] for each in family))
+            plan.check_folders(family, made.corpus.dataset.files)
         else:
             builder.corpus(builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN]).check()
 
@@ -102,7 +104,7 @@ class Shard:
                 if not numbers <= failed.keys():
                     failed |= self._work(phase, self._family(index), index, failed)
             except FAILURES as error:
-                failed = dict.fromkeys(numbers, str(error) or type(error).__name__)
+                failed = dict.fromkeys(numbers, cause_of_failure(error))
             failures |= {number: failed[number] for number in numbers & failed.keys()}
             if conclusion and not numbers <= failed.keys():
                 conclusion.record(self._family(index), failed)

@@ -10,6 +10,7 @@ from actrec.cli.config import Builder
 from actrec.evaluation.outputs import write_outputs
 from actrec.evaluation.results import MAIN
 from actrec.experiment import Experiment, Pair
+from actrec.ownership import OutputFolder
 from actrec.transfer import Transfer
 
 
@@ -35,9 +36,11 @@ def run(config: DictConfig) -> None:
     built, hydra = experiment(builder), HydraConfig.get()
     # A multirun comes here only through another sweeper than ours.
     folder = Path(hydra.runtime.output_dir) if hydra.mode == RunMode.MULTIRUN else builder.run.output_dir.expanduser()
+    (output := OutputFolder(folder, "training run", built.corpus.dataset.files)).check()
     with tracker.run(folder, builder.settings) as tracked:
         result, recognizer = built.run(classifier)
-        recognizer.save(folder / "model")
-        write_outputs(result, folder, builder.settings, list(hydra.overrides.task))
+        with output.replacing() as staging:
+            recognizer.save(staging / "model")
+            write_outputs(result, staging, builder.settings, list(hydra.overrides.task))
         tracked.log_result(result)
     print(f"\n{result}\nReport: {folder / 'report.html'}\nModel:  {folder / 'model'}")

@@ -13,15 +13,21 @@ from pydantic.dataclasses import dataclass
 from actrec.errors import ActrecError
 from actrec.settings import STRICT
 from actrec.task import Metric, Task
-from actrec.video.file import VIDEO_SUFFIXES, VideoFile
+from actrec.video.file import VideoFile
+from actrec.video.paths import VIDEO_SUFFIXES
 
 
 @dataclasses.dataclass(frozen=True)
 class Clip(VideoFile):
-    """A labelled video. Clips of one `group` share a source or a person, so no split that we make parts them."""
+    """A labelled video. Clips of one `group` share a source or a person, so no split that we make parts them.
+
+    Nor does it part files that were found by their content to share an `original`, or to be parts of one `recording`.
+    """
 
     labels: tuple[str, ...]
     group: str
+    original: str = dataclasses.field(default="", compare=False)
+    recording: str = dataclasses.field(default="", compare=False)
 
     @property
     def stratum(self) -> str:
@@ -40,7 +46,8 @@ class Dataset:
     """`published` sets keep their own size and rate, and are mirrored, as in the papers.
 
     `own_split` says that the splits are ours. They then serve only to score, and the saved model uses every clip.
-    With no score wanted there are no splits, and the clips are `unsplit`.
+    With no score wanted there are no splits, and the clips are `unsplit`. `notes` say how the data was understood,
+    and `table` is the file that listed it.
     """
 
     name: str
@@ -51,6 +58,8 @@ class Dataset:
     metric: Metric = "accuracy"
     multi_label: bool = False
     background: str | None = None
+    notes: Sequence[str] = ()
+    table: Path | None = None
 
     def __post_init__(self) -> None:
         for split in self.splits:
@@ -62,6 +71,11 @@ class Dataset:
     def clips(self) -> list[Clip]:
         listed = (clip for split in self.splits for clip in (*split.train, *split.test))
         return list(dict.fromkeys([*self.unsplit, *listed]))
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Those, apart from videos, that no output may replace."""
+        return (self.table,) if self.table else ()
 
     @property
     def models(self) -> list[tuple[Sequence[Clip], Sequence[Clip]]]:
@@ -94,6 +108,11 @@ class Source(ABC):
     @abstractmethod
     def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
         """`suffixes` are those of the files to look for, which need not be videos."""
+
+    def read_unsplit(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
+        """The training videos alone, with nothing to score."""
+        dataset = self.read(suffixes)
+        return dataclasses.replace(dataset, splits=(), unsplit=dataset.splits[0].train, own_split=True)
 
     def split_numbers(self, available: int) -> Sequence[int]:
         if self.split == "all":

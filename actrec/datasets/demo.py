@@ -6,7 +6,7 @@ from tqdm import tqdm
 from actrec.datasets import figures
 from actrec.datasets.base import Clip, Dataset, Source, Split
 from actrec.errors import ActrecError
-from actrec.video.file import VIDEO_SUFFIXES, find_files
+from actrec.video.paths import VIDEO_SUFFIXES, find_files
 from actrec.video.writer import write_video
 
 TRAIN_ACTORS = 12

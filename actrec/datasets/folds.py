@@ -15,10 +15,10 @@ MAX_FOLDS = 5
 
 
 def copies(clips: Sequence[Clip]) -> list[list[int]]:
-    """The indices of each set of clips that show the same frames: copies of a file, or segments that overlap."""
+    """The indices of each set of clips that show the same frames: near-copies of a file, or segments that overlap."""
     by_content = defaultdict(list)
     for index, clip in enumerate(clips):
-        by_content[clip.identity].append((clip.span or range(2**62), index))
+        by_content[clip.original or clip.identity].append((clip.span or range(2**62), index))
     found: list[list[int]] = []
     for parts in by_content.values():
         end = 0
@@ -33,9 +33,10 @@ def copies(clips: Sequence[Clip]) -> list[list[int]]:
 def units(clips: Sequence[Clip]) -> list[int]:
     """For each clip, the index of one clip that stands for all that it must stay with."""
     tied = DisjointSet(range(len(clips)))
-    first: dict[str, int] = {}
+    first: dict[tuple[str, str], int] = {}
     for index, clip in enumerate(clips):
-        tied.merge(first.setdefault(clip.group, index), index)
+        for tie in [("group", clip.group), *[("recording", clip.recording)] * bool(clip.recording)]:
+            tied.merge(first.setdefault(tie, index), index)
     for one, *others in copies(clips):
         for other in others:
             tied.merge(one, other)
@@ -51,9 +52,11 @@ def independent_clips(clips: Sequence[Clip]) -> Counter[str]:
 def loosened(clips: Sequence[Clip]) -> list[Clip]:
     """A class that has a single source can only be split clip by clip, so its clips become groups of their own."""
     sources = independent_clips(clips)
-    return [
-        clip if min(map(sources.__getitem__, clip.labels)) > 1 else replace(clip, group=clip.name) for clip in clips
-    ]
+
+    def is_free(clip: Clip) -> bool:
+        return min(map(sources.__getitem__, clip.labels)) < 2
+
+    return [replace(clip, group=clip.name, recording="") if is_free(clip) else clip for clip in clips]
 
 
 def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
@@ -73,3 +76,25 @@ def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
             needed = tied[[index for index in held if not kept.issuperset(clips[index].labels)]]
             folds.append(held[~np.isin(tied[held], needed)])
     return [fold for fold in folds if len(fold)]
+
+
+def testing_folds(clips: Sequence[Clip]) -> list[np.ndarray]:
+    """Folds that hold every clip once, given that each class has two `independent_clips`.
+
+    What `held_out_folds` leaves out, since it would take the last of a class with it, joins another fold or a new one.
+    """
+    tied, total = np.array(units(clips)), Counter(label for clip in clips for label in clip.labels)
+    folds = held_out_folds(clips, seed=0)
+
+    def leaves_every_class(fold: np.ndarray) -> bool:
+        held = Counter(label for index in fold for label in clips[index].labels)
+        return all(count < total[label] for label, count in held.items())
+
+    for unit in np.unique(np.delete(tied, [index for fold in folds for index in fold])):
+        own = np.flatnonzero(tied == unit)
+        fitting = [number for number, fold in enumerate(folds) if leaves_every_class(np.append(fold, own))]
+        if (number := min(fitting, key=lambda number: len(folds[number]), default=None)) is None:
+            folds.append(own)
+        else:
+            folds[number] = np.append(folds[number], own)
+    return folds

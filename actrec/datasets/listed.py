@@ -2,20 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pydantic.dataclasses import dataclass
 
 from actrec.datasets.base import Clip, Source
 from actrec.datasets.folder import Folder
+from actrec.datasets.grouping import group_name
 from actrec.datasets.own import Listing, OwnSource, class_name
 from actrec.datasets.table import Table
 from actrec.errors import ActrecError, first_few
+from actrec.scratch import temporary_folder
 from actrec.settings import STRICT
 from actrec.video.arrays import Video, as_file
-from actrec.video.file import VIDEO_SUFFIXES, is_table
+from actrec.video.file import check_rate
+from actrec.video.info import ASSUMED_RATE
+from actrec.video.paths import VIDEO_SUFFIXES, is_table
 
 Data = str | PathLike[str] | Source | Iterable[Video]
 
@@ -31,9 +36,10 @@ class _Lists(OwnSource):
         return "videos"
 
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
-        if missing := [path for path in self.paths if not path.is_file()]:
+        if missing := [path for path in self.paths if not path.exists()]:
             raise ActrecError(f"{len(missing)} of the {len(self.paths)} videos are missing:\n{first_few(missing)}")
-        return Listing.of(list(dict.fromkeys(map(Clip, self.paths, self.labels, self.groups))))
+        clips = map(partial(Clip, rate=self.rate), self.paths, self.labels, self.groups)
+        return Listing.of(list(dict.fromkeys(clips)))
 
 
 def _names(label: object) -> tuple[str, ...]:
@@ -47,24 +53,33 @@ def _names(label: object) -> tuple[str, ...]:
 
 @contextmanager
 def source_for(
-    data: Data, labels: Iterable[object] | None, groups: Iterable[object] | None, rate: float, known: Sequence[str] = ()
+    data: Data,
+    labels: Iterable[object] | None,
+    groups: Iterable[object] | None,
+    rate: float | None,
+    *,
+    array_rate: float = ASSUMED_RATE,
+    known: Sequence[str] = (),
 ) -> Iterator[Source]:
-    """Arrays of frames, at `rate` a second, are files for the length of the block. `known` are a model's classes."""
+    """Arrays of frames are files for the length of the block. `known` are a model's classes.
+
+    `rate` is that of the arrays, which is otherwise `array_rate`. If there are none, it is the files' true one.
+    """
+    check_rate(rate)
     if isinstance(data, str | PathLike | Source):
         if labels is not None or groups is not None:
             raise ActrecError("labels and groups go with a list of videos. A folder or table gives its own.")
-        if isinstance(data, Source):
-            yield data
-        else:
-            yield Table(root=Path(data), classes=tuple(known)) if is_table(Path(data)) else Folder(root=Path(data))
+        if not isinstance(data, Source):
+            data = Table(root=Path(data), classes=tuple(known)) if is_table(Path(data)) else Folder(root=Path(data))
+        yield replace(data, rate=rate) if rate and isinstance(data, OwnSource) else data
         return
     if labels is None:
         raise ActrecError("A list of videos needs a list of labels.")
-    with TemporaryDirectory(prefix="actrec") as folder:
+    with temporary_folder() as folder:
         names, paths = list(map(_names, labels)), []
         for index, video in enumerate(data):
-            paths.append(as_file(video, rate, Path(folder, f"videos[{index}]")).absolute())
-        ties = [""] * len(paths) if groups is None else [_names(group)[0] for group in groups]
+            paths.append(as_file(video, rate or array_rate, folder / f"videos[{index}]").absolute())
+        ties = [""] * len(paths) if groups is None else [group_name(_names(group)[0]) for group in groups]
         if not paths or len(paths) != len(names) or len(paths) != len(ties):
             raise ActrecError(f"Got {len(paths)} videos, {len(names)} labels and {len(ties)} groups. Expected as many.")
-        yield _Lists(root=Path(folder), paths=paths, labels=names, groups=ties)
+        yield _Lists(root=folder, paths=paths, labels=names, groups=ties, rate=None if any(folder.iterdir()) else rate)

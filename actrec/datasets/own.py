@@ -1,27 +1,24 @@
 """What users' own data sets share, whether they come as folders, a table or a list: how they are split."""
 
-import logging
+import dataclasses
 import unicodedata
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
-from tqdm import tqdm
 
 from actrec.datasets.base import Clip, Dataset, Source, Split
-from actrec.datasets.folds import held_out_folds, independent_clips, loosened
-from actrec.datasets.sources import source_of
+from actrec.datasets.folds import independent_clips, loosened, testing_folds
+from actrec.datasets.grouping import with_groups
+from actrec.datasets.ties import with_ties
 from actrec.errors import ActrecError, first_few
 from actrec.settings import STRICT
-from actrec.video.file import VIDEO_SUFFIXES
-
-log = logging.getLogger(__name__)
+from actrec.video.info import MAX_RATE
+from actrec.video.paths import VIDEO_SUFFIXES
 
 MAX_CROSS_VALIDATED = 500
 
@@ -37,32 +34,17 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def default_groups(videos: Sequence[tuple[Path, str]]) -> list[str]:
-    """For paths with their classes: the subfolder under the class's folder, if any class has several; or else the
-    source that the file's name gives.
-    """
-
-    def subfolder(path: Path, label: str) -> str | None:
-        folders = [class_name(part) for part in path.parent.parts]
-        return next((inner for outer, inner in reversed(list(pairwise(folders))) if outer == label), None)
-
-    inner = [subfolder(*video) for video in videos]
-    counts = Counter(
-        label for label, _ in {(label, name) for (_, label), name in zip(videos, inner, strict=True) if name}
-    )
-    telling = max(counts.values(), default=0) > 1
-    groups: dict[Path, str] = {}  # a recording has one, whatever its segments' classes
-    for (path, label), name in zip(videos, inner, strict=True):
-        if groups.get(path, str(path)) == str(path):
-            groups[path] = name.casefold() if telling and name else source_of(path, label)
-    return [groups[path] for path, _ in videos]
-
-
-class Listing(NamedTuple):
-    """A user's clips. With no split given, they are all in `train`."""
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """A user's clips, with `notes` on how they were understood. With no split given, they are all in `train`."""
 
     train: Sequence[Clip]
     test: Sequence[Clip] = ()
+    notes: Sequence[str] = ()
+    table: Path | None = None
+
+    def __iter__(self) -> Iterator[Sequence[Clip]]:
+        return iter((self.train, self.test))
 
     @classmethod
     def of(cls, train: Sequence[Clip] = (), val: Sequence[Clip] = (), test: Sequence[Clip] = ()) -> "Listing":
@@ -71,9 +53,15 @@ class Listing(NamedTuple):
         Clips whose group is empty get their default one.
         """
         train, test = ([*train, *val], test) if test else (train, val)
-        groups = default_groups([(clip.path, clip.labels[0]) for clip in (*train, *test)])
-        clips = [replace(clip, group=clip.group or group) for clip, group in zip((*train, *test), groups, strict=True)]
-        return cls(clips[: len(train)], clips[len(train) :])
+        clips, how = with_groups([*train, *test])
+        return cls(clips[: len(train)], clips[len(train) :], [how])
+
+    def noting(self, *notes: str) -> "Listing":
+        return replace(self, notes=[*self.notes, *notes])
+
+    def with_ties(self) -> "Listing":
+        clips, notes = with_ties([*self.train, *self.test])
+        return replace(self, train=clips[: len(self.train)], test=clips[len(self.train) :]).noting(*notes)
 
 
 def own_dataset(name: str, listing: Listing, splits: Sequence[Split] = ()) -> Dataset:
@@ -85,33 +73,35 @@ def own_dataset(name: str, listing: Listing, splits: Sequence[Split] = ()) -> Da
         own_split=not listing.test,
         metric="mAP" if several else "accuracy",
         multi_label=several,
+        notes=listing.notes,
+        table=listing.table,
     )
 
 
-def made_splits(clips: Sequence[Clip]) -> list[Split]:
-    """The folds of a cross-validation. They are the same for every seed, so that runs compare."""
-    for clip in tqdm(clips, desc="Looking for copies", unit="video", delay=2):
-        _ = clip.identity
+def made_splits(clips: Sequence[Clip]) -> tuple[list[Split], list[str]]:
+    """The folds of a cross-validation, and any note on them. They are the same for every seed, so that runs compare."""
     tied = loosened(clips)
     if scarce := sorted(label for label, count in independent_clips(tied).items() if count < 2):
         raise ActrecError(
             f"A class needs two different videos, to train and to test. These have one:\n{first_few(scarce)}"
         )
-    if not (folds := [set(fold) for fold in held_out_folds(tied, seed=0)]):
-        raise ActrecError("No videos can be held out that leave every class some to train on. Add more.")
-    if untested := len(clips) - sum(map(len, folds)):
-        log.warning("%d videos are never tested: their groups hold all the videos of some class.", untested)
-    return [
+    splits = [
         Split(number, *([clip for row, clip in enumerate(clips) if (row in fold) == held] for held in (False, True)))
-        for number, fold in enumerate(folds, start=1)
+        for number, fold in enumerate(map(set, testing_folds(tied)), start=1)
     ]
+    lone = sorted(label for label, count in independent_clips(clips).items() if count < 2)
+    return splits, [f"Classes that lie in one group are split clip by clip: {', '.join(lone)}."] * bool(lone)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class OwnSource(Source):
-    """Where no split is given, `split="auto"` cross-validates a small set, and scores a large one on one fold."""
+    """Where no split is given, `split="auto"` cross-validates a small set, and scores a large one on one fold.
+
+    `rate` is the videos' true number of frames a second, if their files state none or a wrong one.
+    """
 
     split: Annotated[int, Field(gt=0, strict=True)] | Literal["all", "auto"] = "auto"  # type: ignore[assignment]
+    rate: Annotated[float, Field(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
 
     @property
     def name(self) -> str:
@@ -124,11 +114,17 @@ class OwnSource(Source):
         """For a layout that can tell why there are too few."""
 
     def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
-        train, test = listing = self.listing(suffixes)
-        self.check_classes(train)
-        splits = [Split(1, train, test)] if test else made_splits(train)
+        listing = self.listing(suffixes)
+        self.check_classes(listing.train)
+        train, test = listing = listing.with_ties() if suffixes == VIDEO_SUFFIXES else listing
+        splits, notes = ([Split(1, train, test)], []) if test else made_splits(train)
         if self.split == "auto":
             chosen = splits if len(train) <= MAX_CROSS_VALIDATED else splits[:1]
         else:
             chosen = [splits[number - 1] for number in self.split_numbers(len(splits))]
-        return own_dataset(self.name, listing, chosen)
+        return own_dataset(self.name, listing.noting(*notes), chosen)
+
+    def read_unsplit(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
+        listing = replace(self.listing(suffixes), test=())
+        self.check_classes(listing.train)
+        return own_dataset(self.name, listing.with_ties() if suffixes == VIDEO_SUFFIXES else listing)

@@ -11,7 +11,9 @@ from typing import ClassVar
 from actrec.datasets.base import Clip, Dataset, Source, Split
 from actrec.errors import ActrecError, first_few
 from actrec.task import Metric
-from actrec.video.file import VIDEO_SUFFIXES, bare_name, visible
+from actrec.video.paths import VIDEO_SUFFIXES, Finder, bare_name, visible
+
+ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".zip")
 
 
 class Published(Source):
@@ -37,6 +39,9 @@ class Published(Source):
 
     def error(self, problem: str) -> ActrecError:
         tree = first_few(self.tree)
+        places = {self.root / folder for folder in (".", *self.video_folders)}
+        if packed := sorted(path for place in places for path in place.glob("*") if path.suffix.lower() in ARCHIVES):
+            problem += f"\nAre they still packed? Unpack {packed[0]}, and any archives beside it or inside it."
         return ActrecError(f"{problem}\nExpected under dataset.root:\n{tree}\n{self.name} is at {self.url}")
 
     def lines(self, path: Path) -> Iterator[tuple[int, str]]:
@@ -80,7 +85,8 @@ class Published(Source):
         @cache
         def files(folder: Path) -> dict[str, Path]:
             paths = visible(folder) if folder.is_dir() else []
-            return {bare_name(path, suffixes): path for path in paths if path.suffix.lower() in suffixes}
+            wanted = filter(Finder(suffixes).wants, sorted(paths, key=Path.is_file))  # a file before its frames
+            return {bare_name(path, suffixes): path for path in wanted}
 
         def find(clip: Clip) -> Path | None:
             if clip.path.suffix.lower() in suffixes and clip.path.is_file():
@@ -90,10 +96,9 @@ class Published(Source):
         found = {clip.path: find(clip) for clip in dataset.clips}
         if missing := [path for path, file in found.items() if file is None]:
             kind = "" if suffixes == VIDEO_SUFFIXES else f" as {' or '.join(suffixes)} files"
-            raise self.error(
-                f"{len(missing)} of the {len(found)} listed videos are missing{kind}:\n{first_few(missing)}"
-            )
-        return dataset.with_clips(lambda clip: replace(clip, path=found[clip.path] or clip.path))
+            problem = f"{len(missing)} of the {len(found)} listed videos are missing{kind}:\n{first_few(missing)}"
+            raise self.error(problem)
+        return dataset.with_clips(lambda clip: replace(clip, path=found[clip.path] or clip.path, as_it_is=True))
 
     def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
         self._check_root()
@@ -108,5 +113,6 @@ class Published(Source):
             metric=self.metric,
             multi_label=self.multi_label,
             background=self.background,
+            notes=["The splits are the published ones."],
         )
         return self._locate(dataset, suffixes)

@@ -1,83 +1,162 @@
-"""The rows of a CSV or TSV file, as people and spreadsheets save it."""
+"""The rows of a CSV, TSV or .xlsx file, as people and spreadsheets save it."""
 
 import csv
 import io
 import re
-from collections.abc import Collection, Mapping
-from itertools import islice
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import time, timedelta
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 from actrec.errors import ActrecError
 
 MAX_BYTES = 100 * 10**6
+MAX_UNPACKED_BYTES = 5 * MAX_BYTES
 MAX_ROWS = 200_000
 HEADER_LINES = 50
 DELIMITERS = ",;\t|"
+OTHER_SPREADSHEETS = (".numbers", ".ods", ".xls", ".xlsb")
+
+IsHeading = Callable[[Sequence[str]], bool]
 
 
 class Row(NamedTuple):
-    """`cells` are those that are not empty, by column. `others` are in columns that were not asked for."""
-
     line: int
-    cells: dict[str, str]
-    others: list[str]
+    cells: list[str]
 
 
-def _text(path: Path) -> str:
-    if not path.is_file():
-        raise ActrecError(f"{path} is not a file. Expected a CSV table.")
-    if path.stat().st_size > MAX_BYTES:
-        raise ActrecError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a table.")
+class Sheet(NamedTuple):
+    """Each row has a cell for each heading."""
+
+    heading: list[str]
+    rows: list[Row]
+
+    def column(self, index: int) -> list[str]:
+        """Its cells that are not empty."""
+        return [cell for row in self.rows if (cell := row.cells[index])]
+
+
+class NoHeadingError(ActrecError):
+    """The message is how the table begins."""
+
+
+def plain(heading: str) -> str:
+    """In lower case, and without spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def _text(path: Path, encoding: str) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ActrecError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except LookupError as error:
+        raise ActrecError(f"dataset.encoding is {encoding!r}. Expected one such as utf-8, cp1252 or utf-16.") from error
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ActrecError(
+            f"{path} is not {encoding.upper()} text. Save it as CSV UTF-8, or name its encoding with dataset.encoding "
+            "(for evaluate, --encoding): cp1252 for Excel's CSV in Western Europe and the Americas, or utf-16."
+        )
+    return text
 
 
-def _columns(heading: list[str], names: Mapping[str, str]) -> list[str | None]:
-    return [names.get(re.sub(r"[\W_]+", "", cell.casefold())) for cell in heading]
-
-
-def _find_heading(text: str, names: Mapping[str, str], required: Collection[str]) -> tuple[int, str] | None:
-    """How many lines lie above it, and its delimiter."""
-    for above, line in enumerate(islice(io.StringIO(text), HEADER_LINES)):
-        for delimiter in DELIMITERS:
-            if set(required) <= set(_columns(line.split(delimiter), names)):
-                return above, delimiter
-    return None
-
-
-def read_sheet(path: Path, names: Mapping[str, str], required: Collection[str]) -> list[Row]:
-    """`names` maps each heading, in lower case and without punctuation, to its column. Others are ignored."""
-    text = _text(path)
-    if not (found := _find_heading(text, names, required)):
-        first = text.strip().partition("\n")[0][:80]
-        raise ActrecError(f"{path} has no heading with the columns {' and '.join(required)}. It begins {first!r}.")
-    above, delimiter = found
+def _text_rows(path: Path, text: str, is_heading: IsHeading) -> Iterator[Row]:
+    """From the heading on."""
+    lines = enumerate(islice(io.StringIO(text), HEADER_LINES))
+    ways = ((above, delimiter, line.split(delimiter)) for above, line in lines for delimiter in DELIMITERS)
+    above, delimiter, _ = next((way for way in ways if is_heading(way[2])), (0, "", None))
+    if not delimiter:
+        raise NoHeadingError(text.strip().partition("\n")[0][:80])
     reader = csv.reader(islice(io.StringIO(text), above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: list[Row] = []
     try:
-        columns = _columns(heading := next(reader), names)
-        for name in filter(None, columns):
-            if len(both := [cell for cell, column in zip(heading, columns, strict=True) if column == name]) > 1:
-                raise ActrecError(f"{path}: {' and '.join(map(repr, both))} could each be the {name}. Rename one.")
-        width = max(index + 1 for index, cell in enumerate(heading) if cell.strip())
-        for record in reader:
-            line, cells = above + reader.line_num, [cell.strip() for cell in record]
-            if not any(cells) or _columns(cells, names) == columns:
-                continue
-            if any(cells[width:]):
-                raise ActrecError(
-                    f"{path}, line {line}: more cells than the {width} headings. Quote a cell that holds {delimiter!r}."
-                )
-            pairs = list(zip(columns, cells, strict=False))
-            named = {name: cell for name, cell in pairs if name and cell}
-            rows.append(Row(line, named, [cell for name, cell in pairs if not name]))
-            if len(rows) > MAX_ROWS:
-                raise ActrecError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table.")
+        yield from (Row(above + reader.line_num, cells) for cells in reader)
     except csv.Error as error:
         raise ActrecError(f"{path}, line {above + reader.line_num}: {error}. Check its quotation marks.") from error
-    if not rows:
+
+
+def _shown(cell: Any) -> str:
+    """As the spreadsheet shows it. A time typed as 1:15 is stored as hours and minutes, and shown without seconds."""
+    value = cell.value
+    if isinstance(value, time):
+        value = timedelta(hours=value.hour, minutes=value.minute, seconds=value.second, microseconds=value.microsecond)
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}" + f":{seconds:09.6f}" * ("s" in cell.number_format.lower())
+    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _page_rows(path: Path, values: Any, formulas: Any) -> Iterator[Row]:
+    for page in (values, formulas):
+        page.reset_dimensions()  # which some programs misstate
+    for line, (cells, written) in enumerate(zip(values.iter_rows(), formulas.iter_rows(), strict=True), start=1):
+        if any(
+            own.data_type == "f" and cell.value is None and cell.data_type == "n"
+            for cell, own in zip(cells, written, strict=True)
+        ):
+            raise ActrecError(f"{path}, line {line}: a formula has no value yet. Open the file and save it again.")
+        yield Row(line, list(map(_shown, cells)))
+
+
+def _workbook_rows(path: Path, page: str | None, is_heading: IsHeading) -> Iterator[Row]:
+    """From the heading on, of the one page that has it."""
+    from openpyxl import load_workbook  # noqa: PLC0415 (slow to import)
+
+    try:
+        with ZipFile(content := io.BytesIO(path.read_bytes())) as archive, warnings.catch_warnings(action="ignore"):
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise ActrecError(f"{path} unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB, the limit for a table.")
+            values, formulas = (load_workbook(content, read_only=True, data_only=only) for only in (True, False))
+        if page is not None and page not in values.sheetnames:
+            raise ActrecError(f"{path} has no sheet {page!r}. It has {', '.join(map(repr, values.sheetnames))}.")
+        found, first = {}, ""
+        for name in [each.title for each in values.worksheets] if page is None else [page]:
+            rows = _page_rows(path, values[name], formulas[name])
+            for row in islice(rows, HEADER_LINES):
+                first = first or ",".join(filter(None, row.cells))[:80]
+                if is_heading(row.cells):
+                    found[name] = chain([row], rows)
+                    break
+        if not found:
+            raise NoHeadingError(first)
+        if len(found) > 1:
+            names = " and ".join(map(repr, found))
+            raise ActrecError(f"{path} has tables in {names}. Name one with dataset.sheet (for evaluate, --sheet).")
+        yield from found.popitem()[1]
+    except (BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise ActrecError(f"{path} is not a whole .xlsx workbook ({error}). Save it again.") from error
+
+
+def _collected(path: Path, rows: Iterable[Row]) -> Sheet:
+    # A spreadsheet keeps a name such as -x as text by an apostrophe, which actrec's own tables have too.
+    cleaned = (Row(line, [re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in cells]) for line, cells in rows)
+    heading = next(cleaned).cells
+    width = max(index + 1 for index, cell in enumerate(heading) if cell)
+    sheet, repeat = Sheet(heading[:width], []), list(map(plain, heading[:width]))
+    for line, cells in cleaned:
+        if any(cells[width:]):
+            raise ActrecError(
+                f"{path}, line {line}: more cells than the {width} headings. Give each column a heading, and quote a "
+                "cell that holds the separator."
+            )
+        if any(cells) and not (plain(cells[0]) == repeat[0] and list(map(plain, cells[:width])) == repeat):
+            sheet.rows.append(Row(line, [*cells, *[""] * width][:width]))
+        if len(sheet.rows) > MAX_ROWS:
+            raise ActrecError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table.")
+    if not sheet.rows:
         raise ActrecError(f"{path} has a heading, but no rows.")
-    return rows
+    return sheet
+
+
+def read_sheet(path: Path, is_heading: IsHeading, *, encoding: str = "utf-8", page: str | None = None) -> Sheet:
+    if not path.is_file():
+        raise ActrecError(f"{path} is not a file. Expected a CSV or .xlsx table.")
+    if path.stat().st_size > MAX_BYTES:
+        raise ActrecError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a table.")
+    if (suffix := path.suffix.lower()) in OTHER_SPREADSHEETS:
+        raise ActrecError(f"{path} is a {suffix} file. Save it as .xlsx or as CSV UTF-8.")
+    if suffix in {".xlsx", ".xlsm"}:
+        return _collected(path, _workbook_rows(path, page, is_heading))
+    return _collected(path, _text_rows(path, _text(path, encoding), is_heading))

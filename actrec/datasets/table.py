@@ -3,45 +3,52 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
-from functools import cache, partial
-from itertools import product
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import field, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from unicodedata import normalize
 
 from pydantic.dataclasses import dataclass
 
 from actrec.datasets.base import Clip
+from actrec.datasets.columns import (
+    TIMES,
+    Column,
+    Columns,
+    check_times_are_read,
+    find_columns,
+    is_heading,
+    setting,
+    unused,
+)
+from actrec.datasets.grouping import group_name
 from actrec.datasets.own import SIDES, Listing, OwnSource, class_name
-from actrec.datasets.sheet import Row, read_sheet
-from actrec.errors import ActrecError, VideoError, first_few
+from actrec.datasets.sheet import NoHeadingError, Sheet, read_sheet
+from actrec.datasets.times import Clock, Unit, decimal_marks
+from actrec.errors import ActrecError, first_few
 from actrec.settings import STRICT
-from actrec.video.decoders import probe
-from actrec.video.file import VIDEO_SUFFIXES
+from actrec.video.examining import readable_files
+from actrec.video.file import VideoFile, check_rate
 from actrec.video.info import ASSUMED_RATE, VideoInfo
+from actrec.video.paths import VIDEO_SUFFIXES
 
-END_TOLERANCE_SECONDS = 1
-
-_HEADINGS = {
-    "path": ("path", "file", "filename", "filepath", "video", "videopath"),
-    "label": ("label", "labels", "class", "classes", "action"),
-    "group": tuple(word + end for word in ("group", "person", "subject", "participant") for end in ("", "id")),
-    "split": ("split", "subset"),
-    **{
-        name: tuple(map("".join, product(("", "t", "time"), words, ("", "time"), ("", "s", "sec", "seconds", "mmss"))))
-        for name, words in {"start": ("start", "begin", "from"), "end": ("end", "stop", "finish", "to")}.items()
-    },
-    "start in other units": ("startframe", "firstframe", "startms", "startmin"),
-}
-_COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings}
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*s?")
-_UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)
+_UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)  # such a video is reported later, with the others
 
 
-def _look_like_segments(row: Row, other: Row) -> bool:
-    """Whether they differ in two unread columns of times, as segments of one recording would."""
-    return sum(a != b and bool(_TIME.fullmatch(a)) for a, b in zip(row.others, other.others, strict=False)) > 1
+class _Entry(NamedTuple):
+    """A row's `cells` that are not empty, by role."""
+
+    line: int
+    cells: dict[str, str]
+
+
+def _spelling(name: str) -> object:
+    """Equal for names that differ only by a slip, or by how a spreadsheet writes a number."""
+    bare = "".join(filter(str.isprintable, normalize("NFKC", name))).casefold().rstrip(".")
+    return int(number[1]) if (number := re.fullmatch(r"(\d{1,9})([.,]0*)?", bare)) else bare
 
 
 def _parts(cell: str) -> tuple[str, ...]:
@@ -66,26 +73,68 @@ def split_labels(cells: Iterable[str], known: Collection[str] = ()) -> dict[str,
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class Table(OwnSource):
-    """`root` is the table. Its paths start from `videos`, or else from its own folder.
+    """`root` is the table: text in this `encoding`, or a workbook with this `sheet`.
 
+    Its paths start from `videos`, or else from its own folder. Its times are in `time_unit`, or as their headings say.
     `classes` are names known beforehand, such as a model's, which help to tell how many labels a cell holds.
     """
 
     videos: Path | None = None
+    encoding: str = "utf-8"
+    sheet: str | int | None = None
+    columns: Columns = field(default_factory=Columns)
+    time_unit: Unit | None = None
     classes: tuple[str, ...] = ()
 
-    def _error(self, row: Row, problem: str) -> ActrecError:
-        return ActrecError(f"{self.root}, line {row.line}: {problem}")
+    @contextmanager
+    def _naming(self, line: int | None = None) -> Iterator[None]:
+        try:
+            yield
+        except ActrecError as error:
+            raise ActrecError(f"{self.root}{f', line {line}' if line else ''}: {error}") from error
 
-    def _paths(self, rows: list[Row]) -> dict[str, Path]:
+    def _read(self) -> tuple[Sheet, dict[str, Column]]:
+        page = None if self.sheet is None else str(self.sheet)
+        try:
+            sheet = read_sheet(self.root, partial(is_heading, given=self.columns), encoding=self.encoding, page=page)
+        except NoHeadingError as error:
+            wanted = " and ".join(str(getattr(self.columns, role) or role) for role in ("path", "label"))
+            raise ActrecError(
+                f"{self.root} has no heading with the columns {wanted}. It begins {str(error)!r}. "
+                f"Name other columns with {setting('path')}, and likewise the label."
+            ) from None
+        with self._naming():
+            check_times_are_read(sheet, columns := find_columns(sheet, self.columns), self.columns)
+        return sheet, columns
+
+    def _entries(self, sheet: Sheet, columns: Mapping[str, Column]) -> Iterator[_Entry]:
+        for line, row in sheet.rows:
+            cells = {role: row[column.place] for role, column in columns.items() if row[column.place]}
+            if absent := [role for role in ("path", "label") if role not in cells]:
+                raise ActrecError(f"{self.root}, line {line}: there is no {absent[0]}. Give one, or remove the row.")
+            yield _Entry(line, cells | {"label": class_name(" ".join(cells["label"].split()))})
+
+    def _clock(self, sheet: Sheet, columns: Mapping[str, Column]) -> Clock:
+        times = {role: columns[role] for role in TIMES if role in columns}
+        needed = [times[role] for role in TIMES if role in times][:2]
+        stated = {column.unit for column in needed}
+        if None in stated and stated - {None, "seconds"} and not self.time_unit:
+            raise ActrecError(
+                f"{self.root}: only one of {' and '.join(repr(column.heading) for column in needed)} states its unit. "
+                "State the other's, or give dataset.time_unit (for evaluate, --time-unit)."
+            )
+        units = {role: column.unit or self.time_unit or "seconds" for role, column in times.items()}
+        return Clock(units, decimal_marks(cell for column in times.values() for cell in sheet.column(column.place)))
+
+    def _paths(self, entries: list[_Entry]) -> dict[str, Path]:
         folder = (self.videos or self.root.parent).expanduser().absolute()
 
         def find(cell: str) -> Path:
             path = folder / os.path.expanduser(cell)  # noqa: PTH111 (unlike Path's, these never raise)
-            return path if os.path.isfile(path) else folder / cell.replace("\\", "/")  # noqa: PTH113
+            return path if os.path.exists(path) else folder / cell.replace("\\", "/")  # noqa: PTH110
 
-        paths = {row.cells["path"]: find(row.cells["path"]) for row in rows}
-        if missing := [cell for cell, path in paths.items() if not os.path.isfile(path)]:  # noqa: PTH113
+        paths = {cell: find(cell) for cell in dict.fromkeys(entry.cells["path"] for entry in entries)}
+        if missing := [cell for cell, path in paths.items() if not os.path.exists(path)]:  # noqa: PTH110
             raise ActrecError(
                 f"{len(missing)} of the {len(paths)} videos in {self.root} are missing:\n{first_few(missing)}\n"
                 f"Expected paths that are absolute, or start from {folder}. "
@@ -93,76 +142,64 @@ class Table(OwnSource):
             )
         return {cell: path.parent.resolve() / path.name for cell, path in paths.items()}
 
-    def _second(self, row: Row, column: str) -> float | None:
-        if (cell := row.cells.get(column)) is None:
-            return None
-        if not (match := _TIME.fullmatch(cell)):
-            raise self._error(row, f"{column} is {cell!r}. Expected seconds, as in 75.5 or 1:15.5.")
-        hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
-        return 3600 * hours + 60 * minutes + seconds
-
-    def _span(self, row: Row, info: Callable[[], VideoInfo]) -> range | None:
-        start, end = self._second(row, "start"), self._second(row, "end")
-        if start is None and end is None:
-            return None
-        video, start = info(), start or 0
-        if end is not None and end <= start:
-            raise self._error(row, f"it ends at {end:g} s, which is not after its start at {start:g} s.")
-        if (first := video.frame_at(start)) >= video.frames or (end or 0) > video.seconds + END_TOLERANCE_SECONDS:
-            raise self._error(row, f"the video lasts only {video.seconds:.1f} s. Expected start and end in seconds.")
-        return range(first, max(video.frames if end is None else min(video.frame_at(end), video.frames), first + 1))
-
-    def _side(self, row: Row, given: bool) -> str:
-        if given and (cell := row.cells.get("split", "")).lower() not in SIDES:
-            raise self._error(row, f"the split is {cell!r}. Expected train, val or test in every row, or in none.")
-        return SIDES[cell.lower()] if given else "train"
-
-    def _rows(self) -> list[Row]:
-        rows = read_sheet(self.root, _COLUMNS, ("path", "label"))
-        for row in rows:
-            if "start in other units" in row.cells and "start" not in row.cells:
-                raise self._error(row, "segments must be given in seconds, in columns named start and end.")
-            for column in ("path", "label"):
-                if column not in row.cells:
-                    raise self._error(row, f"there is no {column}. Give one, or remove the row.")
-            row.cells["label"] = class_name(" ".join(row.cells["label"].split()))
-        return rows
-
-    def _labels(self, rows: list[Row]) -> dict[str, tuple[str, ...]]:
-        labels = split_labels([row.cells["label"] for row in rows], self.classes)
+    def _labels(self, entries: list[_Entry]) -> dict[str, tuple[str, ...]]:
+        labels = split_labels([entry.cells["label"] for entry in entries], self.classes)
         spellings = defaultdict(set)
         for name in (name for names in labels.values() for name in names):
-            spellings["".join(filter(str.isprintable, normalize("NFKC", name))).casefold().rstrip(".")].add(name)
+            spellings[_spelling(name)].add(name)
         if mixed := [sorted(names) for names in spellings.values() if len(names) > 1]:
             raise ActrecError(f"{self.root}: the labels {' and '.join(map(repr, mixed[0]))} are nearly alike. Use one.")
         return labels
 
-    def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
-        rows = self._rows()
-        paths, labels, given = self._paths(rows), self._labels(rows), any("split" in row.cells for row in rows)
+    def _rates(self, entries: list[_Entry], paths: Mapping[str, Path]) -> dict[Path, float]:
+        """A video's holds for all its rows."""
+        rates: dict[Path, float] = {}
+        for line, cells in (entry for entry in entries if "rate" in entry.cells):
+            with self._naming(line):
+                if not (number := re.fullmatch(r"(\d+(?:[.,]\d*)?)\s*(?:fps)?", cells["rate"])):
+                    raise ActrecError(f"the rate is {cells['rate']!r}. Expected frames a second, as in 29.97.")
+                check_rate(rate := float(number[1].replace(",", ".")))
+                if rates.setdefault(paths[cells["path"]], rate) != rate:
+                    raise ActrecError("an earlier row gives this video another rate.")
+        return rates
 
-        @cache
-        def info(path: Path) -> VideoInfo:
-            if suffixes != VIDEO_SUFFIXES:
-                raise ActrecError(f"{self.root} has a start or end, which needs videos, not files of descriptors.")
-            try:
-                return probe(path)
-            except VideoError:  # it is reported with the other unreadable ones
-                return _UNREADABLE
+    def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
+        sheet, columns = self._read()
+        entries, clock = list(self._entries(sheet, columns)), self._clock(sheet, columns)
+        paths, labels = self._paths(entries), self._labels(entries)
+        rates, has_split = self._rates(entries, paths), any("split" in entry.cells for entry in entries)
+        cut = {paths[cells["path"]] for _, cells in entries if cells.keys() & TIMES}
+        if cut and suffixes != VIDEO_SUFFIXES:
+            raise ActrecError(f"{self.root} has a start or end, which needs videos, not files of descriptors.")
+        files = readable_files([VideoFile(path, rate=rates.get(path, self.rate)) for path in cut])
+        infos = {file.path: file.whole for file in files}
 
         sides: dict[str, dict[tuple[Path, range | None], Clip]] = defaultdict(dict)
-        first: dict[Path, Row] = {}
-        for row in rows:
-            path, names = paths[row.cells["path"]], labels[row.cells["label"]]
-            span, side = self._span(row, partial(info, path)), sides[self._side(row, given)]
-            group = row.cells.get("group", "").casefold()
-            clip = side.setdefault((path, span), Clip(path, names, group, span=span))
-            if not span and _look_like_segments(row, first.setdefault(path, row)):
-                raise self._error(
-                    row, f"line {first[path].line} has this video too. For segments, name the columns start and end."
-                )
-            side[path, span] = replace(clip, labels=tuple(sorted({*clip.labels, *names})))
-        return Listing.of(**{name: sorted(side.values(), key=_place) for name, side in sides.items()})
+        for line, cells in entries:
+            path, times = paths[cells["path"]], {role: cells[role] for role in TIMES if role in cells}
+            with self._naming(line):
+                span = clock.span(times, infos.get(path, _UNREADABLE)) if times else None
+                if (side := cells.get("split", "" if has_split else "train")).lower() not in SIDES:
+                    raise ActrecError(f"the split is {side!r}. Expected train, val or test in every row, or in none.")
+            clips, group = sides[SIDES[side.lower()]], group_name(cells.get("group", ""))
+            clip = clips.get((path, span)) or Clip(path, (), group, span=span, rate=rates.get(path, self.rate))
+            clips[path, span] = replace(clip, labels=tuple(sorted({*clip.labels, *labels[cells["label"]]})))
+        listing = Listing.of(**{name: sorted(side.values(), key=_place) for name, side in sides.items()})
+        return replace(listing, table=self.root).noting(*_column_notes(sheet, columns, clock))
+
+
+def _column_notes(sheet: Sheet, columns: Mapping[str, Column], clock: Clock) -> Iterator[str]:
+    def meaning(role: str) -> str:
+        return f"{role} in {clock.units[role]}" if clock.units.get(role, "seconds") != "seconds" else role
+
+    if renamed := [
+        f"{own.heading!r} as {meaning(role)}" for role, own in columns.items() if own.heading != meaning(role)
+    ]:
+        yield f"Columns that were read: {', '.join(renamed)}."
+    if others := [
+        repr(column.heading) if column.heading else f"number {column.place + 1}" for column in unused(sheet, columns)
+    ]:
+        yield f"Columns that were not used: {', '.join(others)}."
 
 
 def _place(clip: Clip) -> tuple[Path, int]:

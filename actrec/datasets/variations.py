@@ -9,7 +9,7 @@ from pathlib import Path
 
 from actrec.datasets.base import Clip, Dataset
 from actrec.errors import ActrecError, first_few
-from actrec.video.file import bare_name, find_files
+from actrec.video.paths import bare_name, find_files
 
 _BOXES = (".bb",)
 

@@ -2,7 +2,7 @@
 
 from actrec.datasets.base import Clip, Split
 from actrec.datasets.published import Published
-from actrec.video.file import visible
+from actrec.video.paths import visible
 
 PEOPLE = ("daria", "denis", "eli", "ido", "ira", "lena", "lyova", "moshe", "shahar")
 CLASSES = ("bend", "jack", "jump", "pjump", "run", "side", "skip", "walk", "wave1", "wave2")

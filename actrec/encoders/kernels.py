@@ -3,7 +3,8 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from actrec.simd import LANES, aligned_zeros, bits, exp, highest, inline, kernel, load, maximum, splat, store
+from actrec.compiling import kernel
+from actrec.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, maximum, splat, store
 
 
 @kernel

@@ -7,7 +7,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from actrec.atomic import atomic_path
 from actrec.evaluation.results import Result
 from actrec.evaluation.thumbnails import thumbnail
 from actrec.spreadsheet import as_csv, class_headings
@@ -24,6 +23,7 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
         "metric": result.task.metric,
         "score": result.score,
         "interval": result.interval,
+        "pooled": result.pooled,
         "splits": result.split_scores,
         "network_scores": result.network_scores,
         "per_class": [row._asdict() for row in result.per_class()],
@@ -68,14 +68,14 @@ def report_html(result: Result, settings: Mapping[str, Any]) -> str:
 
 
 def write_texts(folder: Path, files: Mapping[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        with atomic_path(folder / name) as partial:
-            partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def write_outputs(
     result: Result, folder: Path, settings: Mapping[str, Any], overrides: Sequence[str], *, report: str = "report.html"
 ) -> None:
-    """metrics.json comes last, so a folder that has it is complete."""
+    """`folder` is one that `OutputFolder.replacing` gave."""
     files = {"predictions.csv": predictions_csv(result), report: report_html(result, settings)}
     write_texts(folder, files | {"metrics.json": metrics_json(result, settings, overrides)})

@@ -48,7 +48,7 @@ class SplitResult(NamedTuple):
 class ClassResult(NamedTuple):
     """Percentages, which are None for a class never tested or, in precision's case, never predicted.
 
-    Recall and precision pool the splits. Average precision is the mean of each split's, as mAP is.
+    Recall and precision pool the splits. Average precision treats them as the score does.
     """
 
     name: str
@@ -71,12 +71,19 @@ def _percent(part: float, whole: float) -> float | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """A `pooled` score is that of all the splits' test videos together. Published protocols take the splits' mean.
+
+    `data_notes` say how the data was understood, and `notes` what the run chose or found.
+    """
+
     dataset: str
     task: Task
     splits: Sequence[SplitResult]
     skipped: Mapping[str, str]
     motionless: Sequence[str]
     notes: Sequence[str]
+    data_notes: Sequence[str] = ()
+    pooled: bool = False
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -91,9 +98,9 @@ class Result:
     def split_scores(self) -> dict[int, float]:
         return {split.number: self.task.score(*self._arrays(split.outcomes)) for split in self.splits}
 
-    @property
+    @cached_property
     def score(self) -> float:
-        return fmean(self.split_scores.values())
+        return self.task.score(*self._arrays(self.outcomes)) if self.pooled else fmean(self.split_scores.values())
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -122,13 +129,14 @@ class Result:
 
     @property
     def network_scores(self) -> dict[str, float]:
-        names = self.splits[0].network_scores
-        return {name: fmean(split.network_scores[name] for split in self.splits) for name in names}
+        names, sizes = self.splits[0].network_scores, [len(each.outcomes) if self.pooled else 1 for each in self.splits]
+        return {name: fmean([split.network_scores[name] for split in self.splits], sizes) for name in names}
 
     @cached_property
     def precision_recall(self) -> dict[str, list[Curve]]:
-        """For each class, a curve from each split that tests it."""
-        by_split = [self.task.curves(*self._arrays(split.outcomes)) for split in self.splits]
+        """For each class, a curve from each split that tests it, or one from them all if they are pooled."""
+        parts = [self.outcomes] if self.pooled else [split.outcomes for split in self.splits]
+        by_split = [self.task.curves(*self._arrays(outcomes)) for outcomes in parts]
         return {name: [curves[name] for curves in by_split if name in curves] for name in self.task.classes}
 
     @cached_property
@@ -162,9 +170,21 @@ class Result:
             rows.append(ClassResult(name, int(shown.sum()), recall, precision, average))
         return rows
 
+    @property
+    def basis(self) -> str:
+        """What the score counts."""
+        if len(self.splits) > 1 and not self.pooled:
+            return f"It is the mean of {len(self.splits)} splits."
+        count, folds = len(self.outcomes), f", over {len(self.splits)} folds" * (len(self.splits) > 1)
+        if self.task.metric == "mAP":
+            return f"It ranks {count} test videos{folds}."
+        return f"{round(self.score * count / 100)} of {count} test videos were right{folds}."
+
     def remarks(self) -> list[str]:
         """All that a reader should know before trusting the score."""
-        remarks = list(self.notes)
+        remarks = [*self.data_notes, *self.notes]
+        if untested := [name for name, curves in self.precision_recall.items() if not curves]:
+            remarks.append(f"Classes with no test video, of which the score says nothing: {', '.join(untested)}.")
         for name, score in self.network_scores.items():
             remarks.append(f"The fine-tuned network{'' if name == MAIN else f' of {name}'} alone scores {score:.1f} %.")
         if self.task.background:
@@ -180,7 +200,7 @@ class Result:
         """The summary that the commands print."""
         low, high = self.interval
         score = f"{self.task.metric} {self.score:.1f} % (95 % interval: {low:.1f} to {high:.1f})"
-        lines = [f"{self.dataset}, {len(self.task.classes)} classes: {score}"]
+        lines = [f"{self.dataset}, {len(self.task.classes)} classes: {score}", f"  {self.basis}"]
         for number, n_train, outcomes, *_ in self.splits:
             tested = f"{self.split_scores[number]:.1f} % on {len(outcomes)} test videos"
             lines.append(f"  {tested}" if n_train is None else f"  split {number}: {tested}, trained on {n_train}")

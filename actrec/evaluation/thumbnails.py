@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from actrec.errors import VideoError
-from actrec.video.file import VIDEO_SUFFIXES, VideoFile
+from actrec.video.file import VideoFile
+from actrec.video.paths import VIDEO_SUFFIXES
 from actrec.video.reader import VideoReader, inspect
+from actrec.video.source import keeping_places
 
 N_FRAMES = 3
 SHORT_SIDE = 112
@@ -20,13 +22,14 @@ def _strip(path: Path, span: range | None, _content: str) -> str:
     n_frames, first = inspect(VideoFile(path, span=span)).frames, span.start if span else 0
     starts = [first + (2 * index + 1) * n_frames // (2 * N_FRAMES) for index in range(N_FRAMES)]
     reader = VideoReader(short_side=SHORT_SIDE)
-    frames = [f for start in starts for f in reader.frames(VideoFile(path, span=range(start, start + 1)))]
+    with keeping_places():
+        frames = [f for start in starts for f in reader.frames(VideoFile(path, span=range(start, start + 1)))]
     return b64encode(cv2.imencode(".jpg", np.hstack(frames)[..., ::-1].copy())[1].data).decode() if frames else ""
 
 
 def thumbnail(video: VideoFile | None) -> str:
     """A few frames side by side, as a JPEG in base64. Empty if there is no video to show."""
-    if video is None or video.path.suffix.lower() not in VIDEO_SUFFIXES:
+    if video is None or not (video.path.suffix.lower() in VIDEO_SUFFIXES or video.path.is_dir()):
         return ""
     try:
         return _strip(video.path, video.span, video.content)

@@ -1,17 +1,38 @@
 """A timeline as a picture: a row for each class that occurs."""
 
+import hashlib
+import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from PIL import Image
 
 from actrec.atomic import atomic_path
 from actrec.timeline import NO_ACTION, Segment
 
 
-def plot_timeline(segments: Sequence[Segment], path: Path, *, title: str = "") -> None:
-    """Write a PNG. A bar's height is its probability."""
+def _mark(video: Path) -> str:
+    return f"actrec's timeline of {hashlib.sha256(os.fsencode(video.resolve())).hexdigest()[:16]}"
+
+
+def _is_free_for(path: Path, video: Path) -> bool:
+    """Whether there is no such file, or it is an earlier plot of this video."""
+    with suppress(OSError), Image.open(path) as image:
+        return image.info.get("Source") == _mark(video)
+    return not path.exists()
+
+
+def plot_timeline(segments: Sequence[Segment], video: Path, folder: Path) -> Path:
+    """Write a PNG that is named for the video, and return its path. A bar's height is its probability."""
+    paths = (folder / f"{video.stem}{f'-{number}' * (number > 1)}.timeline.png" for number in count(1))
+    path, title = (
+        next(path for path in paths if _is_free_for(path, video)),
+        video.name.encode(errors="replace").decode(),
+    )
     names = [*sorted({name for segment in segments for name in segment.labels}), None]
     figure = Figure(figsize=(11, 1.2 + 0.32 * len(names)), layout="constrained")
     axes = figure.subplots()
@@ -26,4 +47,5 @@ def plot_timeline(segments: Sequence[Segment], path: Path, *, title: str = "") -
     axes.grid(color="0.92")
     with atomic_path(path) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph")  # of a script that the font lacks
-        figure.savefig(partial, format="png", dpi=110)
+        figure.savefig(partial, format="png", dpi=110, metadata={"Source": _mark(video)})
+    return path

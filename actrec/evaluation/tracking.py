@@ -1,8 +1,9 @@
 """Logging a run to Weights & Biases."""
 
+import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,10 @@ os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # W&B's own crash repor
 
 import wandb
 
+log = logging.getLogger(__name__)
+
+DATA_DIR = "WANDB_DATA_DIR"
+
 
 def flat_key(key: str) -> str:
     """W&B takes a dot for a step into a nested value."""
@@ -32,9 +37,39 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+@contextmanager
+def _without_failing() -> Iterator[None]:
+    """The results are on disk, so no trouble with W&B is a reason to end a run."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 (W&B raises errors of many kinds)
+        log.warning("W&B could not log this run, which is complete without it: %s", error)
+
+
+@contextmanager
+def _staging_in(folder: Path) -> Iterator[None]:
+    """W&B would otherwise keep a copy of each table under the home folder, unless the user has chosen a place."""
+    chosen = DATA_DIR in os.environ
+    os.environ.setdefault(DATA_DIR, str(folder.absolute()))
+    try:
+        yield
+    finally:
+        if not chosen:
+            del os.environ[DATA_DIR]
+
+
+def _confusion_plot(counts: np.ndarray, classes: Sequence[str]) -> Any:
+    """W&B's own, without its empty cells: it keeps 10,000 rows of a table, and 101 classes would make more."""
+    cells = [[classes[row], classes[column], int(counts[row, column])] for row, column in np.argwhere(counts)]
+    columns = ["Actual", "Predicted", "nPredictions"]
+    fields, title = dict(zip(columns, columns, strict=True)), {"title": "Confusion matrix"}
+    return wandb.plot_table("wandb/confusion_matrix/v1", wandb.Table([*columns], cells), fields, title)
+
+
 class Tracked(NamedTuple):
     run: wandb.Run
 
+    @_without_failing()
     def log_result(self, result: Result, **figures: float) -> None:
         run = self.run
         for split in result.splits:
@@ -52,10 +87,9 @@ class Tracked(NamedTuple):
         run.summary.update({name: value for name, value in figures.items() if not math.isnan(value)})
         run.log({"per_class": wandb.Table(list(ClassResult._fields), [list(row) for row in result.per_class()])})
         if (counts := result.confusion[:, :-1]).any():
-            truth, predicted = (np.repeat(index, counts.ravel()).tolist() for index in np.indices(counts.shape))
-            plot = wandb.plot.confusion_matrix(y_true=truth, preds=predicted, class_names=result.task.classes)
-            run.log({"confusion": plot})
+            run.log({"confusion": _confusion_plot(counts, result.task.classes)})
 
+    @_without_failing()
     def log_sweep(self, tables: Mapping[str, list[list[Any]]], images: Mapping[str, Path]) -> None:
         """A table's first row is its heading."""
         self.run.log({name: wandb.Table([*map(flat_key, heading)], rows) for name, (heading, *rows) in tables.items()})
@@ -93,7 +127,9 @@ class WandbTracker:
             ) from error
         exit_code = 1
         try:  # not `with run`, which prints a traceback for the user's own mistakes
-            yield Tracked(run)
+            with _staging_in(folder / "wandb"):
+                yield Tracked(run)
             exit_code = 0
         finally:
-            run.finish(exit_code)
+            with _without_failing():
+                run.finish(exit_code)

@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
+from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from actrec.descriptors import Channel, Descriptors
+from actrec.errors import VideoError
 from actrec.features.transforms import Transform
-from actrec.video.arrays import checked_frames
-from actrec.video.file import VIDEO_SUFFIXES, VideoFile
+from actrec.video.arrays import Video, checked_frames
+from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
-from actrec.video.reader import inspect
+from actrec.video.paths import VIDEO_SUFFIXES
+from actrec.video.reader import VideoReader, inspect
 
 
 class Version(NamedTuple):
@@ -90,8 +93,13 @@ class Extractor(Features):
         A chunk must follow every few frames, even if it is empty: a video's other versions wait meanwhile.
         """
 
-    def descriptors(self, frames: Iterable[np.ndarray]) -> Descriptors:
-        """All those of some (height, width, 3) uint8 RGB frames, with t as a fraction of them: an encoder's input."""
+    def descriptors(self, frames: Video) -> Descriptors:
+        """All those of a file, or of (height, width, 3) uint8 RGB frames, with t as a fraction: an encoder's input."""
+        if isinstance(frames, str | PathLike):
+            try:
+                return self.descriptors(VideoReader().frames(frames))
+            except VideoError as error:
+                raise VideoError(f"{frames}: {error}") from error
         none = Descriptors(*(np.empty((0, n), np.float32) for n in (sum(size for _, size, *_ in self.channels), 3)))
         counter = count()
         counted = (frame for frame, _ in zip(checked_frames(frames), counter, strict=False))

@@ -24,6 +24,7 @@ class Transform(ABC):
     """
 
     version: ClassVar[int | str]
+    versions_itself: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         if "version" not in vars(cls):

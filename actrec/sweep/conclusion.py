@@ -50,6 +50,8 @@ class Conclusion:
             result = family.experiment.result([trial.tested for trial in trials])
             row = replace(
                 self._blank(configuration),
+                trial=family.trial_key(number),
+                test_score=result.score,
                 val_scores=[trial.val_score for trial in trials],
                 val_losses=[trial.val_loss for trial in trials],
                 test_scores=list(result.split_scores.values()),
@@ -59,7 +61,8 @@ class Conclusion:
             if not (metrics.exists() and metrics.read_bytes() == metrics_json(result, settings, overrides).encode()):
                 with self._tracker(configuration, f"{number} {row.label}").run(folder, settings) as run:
                     run.log_result(result, val_score=row.val_score, val_gain=row.gains[0], test_gain=row.gains[1])
-                write_outputs(result, folder, settings, overrides)
+                with self.plan.output_of(number).replacing() as staging:
+                    write_outputs(result, staging, settings, overrides)
 
     @staticmethod
     def _scored(family: Family, number: int) -> tuple[float, float]:
@@ -68,7 +71,7 @@ class Conclusion:
             [each.tested for each in trials]
         ).score
 
-    def _crown(self, rivals: Sequence[Row], within: Path) -> Contest:
+    def _crown(self, rivals: Sequence[Row], staging: Path) -> Contest:
         """Save the first split's winner as a model, beside the scores of each split's winner."""
         chosen, splits, notes = winners(rivals), list[SplitResult](), list[str]()
         for index, row in reversed(list(enumerate(chosen))):  # the first last, whose family the model needs
@@ -88,7 +91,8 @@ class Conclusion:
         recognizer, last_notes = family.experiment.model(family.classifiers[configuration.number])
         general = [note for note in result.notes if not note.startswith("Split ")]
         result = replace(result, splits=splits, notes=[*general, *notes, *last_notes])
-        recognizer.save((folder := self.plan.folder / within) / "model")
+        within = self.plan.winner_folder(rivals[0].contest)
+        recognizer.save((folder := staging / within) / "model")
         write_outputs(result, folder, configuration.settings, configuration.overrides, report="winner.html")
         return Contest(rivals, result, within, pictures(rivals))
 
@@ -96,14 +100,13 @@ class Conclusion:
         """Return the summary."""
         for number, cause in failures.items():
             self._rows[number] = replace(self._blank(self.plan.configurations[number]), error=cause)
-            (self.plan.folder / str(number) / "metrics.json").unlink(missing_ok=True)  # an earlier sweep's
         rows, folder = [self._rows[number] for number in sorted(self._rows)], self.plan.folder
-        groups = contests(rows)
-        places = [
-            Path(f"dataset{rivals[0].contest + 1}") if len(self.plan.datasets) > 1 else Path() for rivals in groups
-        ]
-        crowned = [self._crown(rivals, place) for rivals, place in zip(groups, places, strict=True)]
-        write_report(rows, crowned, folder)
+        with self.plan.output().replacing() as staging:
+            crowned = [self._crown(rivals, staging) for rivals in contests(rows)]
+            write_report(rows, crowned, staging)
+        numbered = {int(path.name) for path in folder.iterdir() if path.name.isdecimal()}
+        for number in numbered - {row.number for row in rows if not row.error}:
+            self.plan.output_of(number).clear()  # an earlier sweep's
         if not crowned:
             raise ActrecError(f"No configuration finished.\n{sweep_summary(rows, crowned)}")
         shared = self.plan.shared_settings()

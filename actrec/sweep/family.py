@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 
-from safetensors.torch import load_file
 from torch import Tensor
 from tqdm import tqdm
 
@@ -93,4 +92,11 @@ class Family:
         return {number: causes[key] for number, key in self._keys.items() if key in causes}
 
     def trials(self, number: int) -> list[Trial]:
-        return [Trial.restored(load_file(self._path(split, self._keys[number]))) for split in self._splits]
+        def vanished() -> dict[str, Tensor]:
+            raise ActrecError(f"A trial is no longer whole in {self._cache.root}. Run the command again.")
+
+        paths = (self._path(split, self._keys[number]) for split in self._splits)
+        return [Trial.restored(cached_tensors(self._cache, path, vanished)) for path in paths]
+
+    def trial_key(self, number: int) -> str:
+        return make_key(list(self._data_keys.values()), self._keys[number])

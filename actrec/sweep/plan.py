@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from actrec.atomic import atomic_path
+from actrec.ownership import PRIVATE, OutputFolder
 
-FILE_NAME = "plan.json"
+FILE_NAME = f"{PRIVATE}/plan.json"
 AFTER_THE_VECTORS = ("classifier", "trainer", "logger")
+BEFORE_THE_FOLDS = ("dataset", "train_per_class", "seed")
 
 
 class Configuration(NamedTuple):
@@ -58,11 +60,27 @@ class Plan:
         return {key: configuration.given[key] for key in self._varied_keys}
 
     @cached_property
-    def datasets(self) -> list[str]:
-        return list(dict.fromkeys(_text(each.settings, ["dataset"]) for each in self.configurations))
+    def contests(self) -> list[str]:
+        """Configurations compete only if they are validated on the same videos."""
+        return list(dict.fromkeys(_text(each.settings, BEFORE_THE_FOLDS) for each in self.configurations))
 
     def contest(self, configuration: Configuration) -> int:
-        return self.datasets.index(_text(configuration.settings, ["dataset"]))
+        return self.contests.index(_text(configuration.settings, BEFORE_THE_FOLDS))
+
+    def output(self, inputs: Sequence[Path] = ()) -> OutputFolder:
+        return OutputFolder(self.folder, "sweep", tuple(inputs))
+
+    def output_of(self, number: int) -> OutputFolder:
+        return OutputFolder(self.folder / str(number), "sweep's configuration")
+
+    def winner_folder(self, contest: int) -> Path:
+        """Within the sweep's."""
+        return Path(f"dataset{contest + 1}") if len(self.contests) > 1 else Path()
+
+    def check_folders(self, family: Sequence[Configuration], inputs: Sequence[Path]) -> None:
+        self.output(inputs).check(self.winner_folder(self.contest(family[0])))
+        for each in family:
+            self.output_of(each.number).check()
 
     def shared_settings(self) -> dict[str, str]:
         return {key: value for key, value in self.configurations[0].given.items() if key not in self._varied_keys}

@@ -1,8 +1,9 @@
 """A sweep's results: a row for each configuration, the winners, and the paper's ranking."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,28 +12,27 @@ N_TOP = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """`settings` are those that the sweep varies. `contest` numbers the data sets: rows compete only within one.
+    """`settings` are those that the sweep varies. `contest` numbers the validation sets: rows compete only within one.
 
-    The sequences hold a value for each split, and `svm` the baseline's mean validation and test scores.
+    Rows with one `trial` are the same fit under other settings. The sequences hold a value for each split, and `svm`
+    the baseline's validation and test scores.
     """
 
     number: int
     settings: Mapping[str, str]
     contest: int
     dataset: str
+    trial: str = ""
     val_scores: Sequence[float] = ()
     val_losses: Sequence[float] = ()
     test_scores: Sequence[float] = ()
+    test_score: float = math.nan
     svm: tuple[float, float] = field(default=(math.nan, math.nan))
     error: str = ""
 
     @property
     def val_score(self) -> float:
         return fmean(self.val_scores or [math.nan])
-
-    @property
-    def test_score(self) -> float:
-        return fmean(self.test_scores or [math.nan])
 
     @property
     def gains(self) -> tuple[float, float]:
@@ -48,30 +48,41 @@ class Row:
         return " ".join(f"{key}={value}" for key, value in self.settings.items()) or "the one configuration"
 
 
-def _rank(score: float, loss: float) -> tuple[float, float]:
-    return math.inf if math.isnan(score) else -round(score, 3), math.inf if math.isnan(loss) else loss
+def _ranked(rows: Sequence[Row], figures: Callable[[Row], tuple[float, float]]) -> list[Row]:
+    """By the score, then the loss, then their order. A row with no loss, such as an SVM's, keeps its place in a tie."""
+
+    def score(row: Row) -> float:
+        return math.inf if math.isnan(own := figures(row)[0]) else -round(own, 3)
+
+    ranked = []
+    for _, group in groupby(sorted(rows, key=score), score):
+        tied = [(figures(row)[1], row) for row in group]
+        by_loss = iter(sorted((pair for pair in tied if not math.isnan(pair[0])), key=lambda pair: pair[0]))
+        ranked += [row if math.isnan(loss) else next(by_loss)[1] for loss, row in tied]
+    return ranked
 
 
 def contests(rows: Sequence[Row]) -> list[list[Row]]:
-    """The rows that have scores, by data set."""
+    """The rows that have scores, by contest."""
     finished = [row for row in rows if not row.error]
     return [[row for row in finished if row.contest == each] for each in sorted({row.contest for row in finished})]
 
 
 def winners(rivals: Sequence[Row]) -> list[Row]:
-    """One for each split, by its own validation videos: another split's include this one's test videos.
+    """One for each split, by its own validation videos: another split's include this one's test videos."""
 
-    The lower loss breaks a tie, and then the earlier configuration.
-    """
-    splits = range(len(rivals[0].val_scores))
-    return [min(rivals, key=lambda row: _rank(row.val_scores[split], row.val_losses[split])) for split in splits]
+    def winner(split: int) -> Row:
+        return _ranked(rivals, lambda row: (row.val_scores[split], row.val_losses[split]))[0]
+
+    return list(map(winner, range(len(rivals[0].val_scores))))
 
 
 def top(rivals: Sequence[Row]) -> list[Row]:
     """By mean validation score. Configurations that are one and the same, as at depth 1, count once."""
-    ranked = sorted(rivals, key=lambda row: _rank(row.val_score, fmean(row.val_losses)))
-    distinct = {repr((row.val_scores, row.val_losses, row.test_scores)): row for row in reversed(ranked)}
-    return [row for row in ranked if any(row is each for each in distinct.values())][:N_TOP]
+    distinct: dict[str, Row] = {}
+    for row in _ranked(rivals, lambda row: (row.val_score, fmean(row.val_losses))):
+        distinct.setdefault(row.trial, row)
+    return list(distinct.values())[:N_TOP]
 
 
 class Ranked(NamedTuple):

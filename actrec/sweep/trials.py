@@ -13,7 +13,7 @@ from torch import Tensor
 from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier, Tested, TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier, Inputs, chosen_epoch, reduced
-from actrec.errors import FAILURES
+from actrec.errors import FAILURES, cause_of_failure
 from actrec.stage import State
 
 Compute = Callable[[], dict[str, Tensor]]
@@ -107,8 +107,9 @@ class Bench:
             hybrid = isinstance(copies[0], HybridClassifier)
             found = self._together(cast(list[HybridClassifier], copies)) if hybrid else [self._alone(copies[0])]
         except FAILURES as error:
+            cause = cause_of_failure(error)
             if len(stack) == 1:
-                return [str(error) or type(error).__name__]
+                return [cause]
         else:
             return [each if isinstance(each, Trial) else str(each) for each in found]
         del copies  # perhaps they fit in memory one by one

@@ -1,6 +1,5 @@
 """Frames in memory. They go through a lossless file, so that they are treated exactly as a file's are."""
 
-import math
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -9,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from actrec.errors import ActrecError
+from actrec.video.file import check_rate
 from actrec.video.info import check_size
 from actrec.video.writer import write_video
 
 Video = str | PathLike[str] | Iterable[ArrayLike]
-
-MAX_RATE = 1000
 
 
 def checked_frames(frames: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
@@ -38,7 +36,6 @@ def as_file(video: Video, rate: float, place: Path) -> Path:
     """A path as it is, or a new file at `place` that shows the frames at `rate` a second."""
     if isinstance(video, str | PathLike):
         return Path(video).expanduser()
-    if not (math.isfinite(rate) and 1 / MAX_RATE <= rate <= MAX_RATE):
-        raise ActrecError(f"rate is {rate}. Expected frames a second, up to {MAX_RATE}.")
+    check_rate(rate)
     write_video(path := place.with_suffix(".nut"), checked_frames(video), rate=rate, lossless=True)
     return path

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from actrec.compiling import kernel
 from actrec.simd import (
     LANES,
     absolute,
@@ -16,7 +17,6 @@ from actrec.simd import (
     floor,
     highest,
     inline,
-    kernel,
     load,
     lowest,
     maximum,

@@ -1,7 +1,7 @@
 """A video as a stream of upright frames, at its own size and rate or at a model's."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -17,10 +17,12 @@ from pydantic.dataclasses import dataclass
 
 from actrec.settings import STRICT
 from actrec.video.boxes import check_boxes, read_boxes, with_mask
-from actrec.video.decoders import LazyFrame, decord_frames, is_seq, probe, pyav_frames, seq_frames
+from actrec.video.decord_source import Decord
+from actrec.video.ffmpeg import Track
 from actrec.video.file import VideoFile
-from actrec.video.info import VideoInfo
+from actrec.video.info import ASSUMED_RATE, Box, VideoInfo
 from actrec.video.retime import retimed
+from actrec.video.source import Picture, Source
 
 Decoder = Literal["pyav", "decord"]
 
@@ -32,7 +34,7 @@ RATE_TOLERANCE = 0.05
 
 def inspect(video: VideoFile) -> VideoInfo:
     """Check a video and its boxes, and describe the part of it that is to be used."""
-    info = probe(video.path)
+    info = video.whole
     if video.boxes:
         check_boxes(video.boxes, info.frames)
     return info.part(video.span) if video.span else info
@@ -64,10 +66,10 @@ class VideoReader:
 
     def fitted_to(self, videos: Sequence[VideoInfo]) -> "VideoReader":
         """A reader at the videos' median size and rate, up to those for which iDT's thresholds were made."""
-        sides = [min(*video.shape, MAX_SHORT_SIDE) for video in videos]
+        sides = [min(*(video.picture[2:] if video.picture else video.shape), MAX_SHORT_SIDE) for video in videos]
         if 4 * sides.count(short_side := median_low(sides)) < len(sides):  # as of crops, where each fold has its own
             short_side = max(round(short_side / SIDE_STEP), 1) * SIDE_STEP
-        rate = min(median_low(video.rate for video in videos), MAX_RATE)
+        rate = min(median_low([video.rate for video in videos if video.rated] or [ASSUMED_RATE]), MAX_RATE)
         # Phones give 29.87 or 29.91. Rounded, within the tolerance, all of a set's folds share their cache entries.
         return replace(self, short_side=short_side, rate=round(rate) if rate > 0.5 / RATE_TOLERANCE else rate)
 
@@ -76,49 +78,93 @@ class VideoReader:
         sides, rates = [min(video.shape) for video in videos], [video.rate for video in videos]
         return replace(self, short_side=max(sides), rate=max(rates), least_side=min(sides), least_rate=min(rates))
 
-    def shape(self, video: VideoInfo) -> tuple[int, int]:
+    def _layout(self, video: VideoInfo) -> tuple[tuple[int, int], Box | None]:
+        """The (height, width) to which frames are resized, and the part of them to keep, if they have bars."""
         if (side := _target(min(video.shape), self.least_side, self.short_side)) is None:
-            return video.shape
-        height, width = video.shape[0], video.shape[1] * video.pixel_aspect
-        zoom = side / min(height, width)
-        return round(height * zoom), round(width * zoom)
+            return video.shape, None
+        top, left, height, width = video.picture or Box(0, 0, *video.shape)
+        down = side / min(height, width * video.pixel_aspect)
+        across = down * video.pixel_aspect
+        shape = round(video.shape[0] * down), round(video.shape[1] * across)
+        if not video.picture:
+            return shape, None
+        height, width = round(height * down), round(width * across)
+        return shape, Box(
+            min(round(top * down), shape[0] - height), min(round(left * across), shape[1] - width), height, width
+        )
+
+    def shape(self, video: VideoInfo) -> tuple[int, int]:
+        shape, box = self._layout(video)
+        return (box.height, box.width) if box else shape
+
+    def timed(self, video: VideoInfo) -> VideoInfo:
+        """A video that states no rate is taken to have this reader's."""
+        return video if video.rated else video.at(self.rate)
 
     def _clock(self, video: VideoInfo) -> tuple[VideoInfo, float]:
         """The video's timing as it is taken, and the seconds of it between two frames read.
 
         29.97 a second passes for 30, since a dropped frame is a jolt.
         """
+        video = self.timed(video)
         if (rate := _target(video.rate, self.least_rate, self.rate)) is None:
             return video._replace(times=None), 1 / video.rate
         speed = video.rate / rate
-        return video, (round(speed) if abs(speed - round(speed)) < RATE_TOLERANCE * speed else speed) / video.rate
+        speed = round(speed) if abs(speed - round(speed)) < RATE_TOLERANCE * speed else speed
+        return video.shortened(), speed / video.rate
+
+    def frame_rate(self, video: VideoInfo) -> float:
+        """How many frames `frames` gives for a second."""
+        return 1 / self._clock(video)[1]
 
     def length(self, video: VideoInfo, stride: int = 1) -> int:
         """About how many frames `frames` will give."""
         timing, step = self._clock(video)
         return math.ceil(round(timing.seconds / (step * stride), 6))
 
-    def second_of(self, video: VideoInfo, frame: float) -> float:
-        """When the frame that is read as this number is shown."""
-        timing, step = self._clock(video)
-        return frame * step if timing.times is not None else video.second_of(frame * step * video.rate)
+    def seconds_of(self, video: VideoInfo, frames: Sequence[int]) -> list[float]:
+        """When a player shows the frames that are read as these numbers."""
+        (timing, step), video = self._clock(video), self.timed(video)
+        if timing.times is None:
+            return [video.second_of(frame * step * video.rate) for frame in frames]
+        return (video.start + video.unshortened(np.multiply(frames, step))).tolist()
+
+    def _source(self, video: VideoFile) -> Source:
+        """decord reads only what needs no correction."""
+        index = video.index
+        plain = (
+            isinstance(index.source, Track)
+            and index.revised_from != 0
+            and (video.as_it_is or not index.revised_working)
+        )
+        return Decord(index.source) if self.decoder == "decord" and plain else index.source
 
     def frames(self, video: VideoFile | str | PathLike[str], stride: int = 1) -> Iterator[np.ndarray]:
         """Every `stride`-th frame at the working rate, as (height, width, 3) uint8 RGB.
 
         A video with boxes gets a fourth channel, 0 on people and 255 elsewhere, which so follows any transform.
         """
-        video = video if isinstance(video, VideoFile) else VideoFile(Path(video))
-        info, span = probe(video.path), video.span
-        decode = seq_frames if is_seq(video.path) else {"pyav": pyav_frames, "decord": decord_frames}[self.decoder]
-        start = span.start if span else 0
-        frames: Iterator[LazyFrame] = islice(decode(video.path, self.shape(info), start), len(span) if span else None)
-        if video.boxes:
-            boxes = dict(enumerate(read_boxes(video.boxes)))
+        video = video if isinstance(video, VideoFile) else VideoFile(Path(video).expanduser())
+        info, span, source = video.whole, video.span, self._source(video)
+        shape, within_bars = self._layout(info)
+        timing, step = self._clock(info.part(span) if span else info)
+        people = dict(enumerate(read_boxes(video.boxes))) if video.boxes else None
 
-            def masked(convert: LazyFrame, index: int) -> np.ndarray:
-                return with_mask(convert(), boxes.get(index, ()), info.shape)
+        def convert(number: int, picture: Picture) -> np.ndarray:
+            frame = video.index.convert(picture, shape)
+            frame = frame if people is None else with_mask(frame, people.get(number, ()), info.shape)
+            return within_bars.cut(frame) if within_bars else frame
 
-            frames = (partial(masked, convert, index) for index, convert in enumerate(frames, start))
-        for convert in islice(retimed(frames, *self._clock(info.part(span) if span else info)), 0, None, stride):
-            yield convert()
+        pictures = source.part(video.path, span) if span else source.pictures(video.path, 0)
+        frames = (partial(convert, *each) for each in enumerate(pictures, span.start if span else 0))
+        for frame in islice(retimed(frames, timing, step), 0, None, stride):
+            yield frame()
+
+
+def rate_note(videos: Mapping[VideoFile, VideoInfo], reader: VideoReader) -> list[str]:
+    if not (unrated := [video for video, info in videos.items() if not info.rated]):
+        return []
+    return [
+        f"Videos that state no rate, such as {unrated[0].path.name}, are taken as {reader.rate or ASSUMED_RATE:g} "
+        "frames a second. Give the true one with dataset.rate, --rate or rate=."
+    ]

@@ -3,14 +3,15 @@
 Repeating frames would make all motion stop and start, which trajectories take for another action.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import cv2
 import numpy as np
 
-from actrec.video.decoders import LazyFrame
 from actrec.video.info import VideoInfo
+
+LazyFrame = Callable[[], np.ndarray]
 
 WIDE_GAP = 1.1  # in frames of the new rate
 MAX_GAP_SECONDS = 0.5
@@ -41,7 +42,7 @@ def retimed(frames: Iterator[LazyFrame], timing: VideoInfo, step: float) -> Iter
         return
     before, start, given = cache(first), 0.0, 0
     for index, after in enumerate(map(cache, frames), start=1):
-        end, flow = timing.second_of(index), cache(partial(_flow, before, after))
+        end, flow = timing.since_start(index), cache(partial(_flow, before, after))
         while given * step < end - NEAR * step:
             share = (given * step - start) / (end - start)
             if end - start > MAX_GAP_SECONDS or share < NEAR:  # a pause, as in a recording of a screen

@@ -34,8 +34,8 @@ def read_rate(path: Path) -> float:
     return rate
 
 
-def images(path: Path) -> Iterator[bytes]:
-    """Each frame's JPEG, up to the end of the file or the place where it is broken."""
+def places(path: Path) -> Iterator[range]:
+    """The bytes of each frame's JPEG, up to the end of the file or the place where it is broken."""
     start, size = HEADER_SIZE, path.stat().st_size
     with path.open("rb") as file:
         while True:
@@ -47,13 +47,15 @@ def images(path: Path) -> Iterator[bytes]:
                     break
             else:
                 return
-            file.seek(place + _LENGTH_SIZE)
-            yield file.read(length - _LENGTH_SIZE)
+            yield range(place + _LENGTH_SIZE, place + length)
             start = place + length + _STAMP_SIZE
 
 
-def decode(image: bytes) -> np.ndarray:
-    bgr = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR)
+def read_image(path: Path, place: range) -> np.ndarray:
+    try:
+        bgr = cv2.imdecode(np.fromfile(path, np.uint8, len(place), offset=place.start), cv2.IMREAD_COLOR)
+    except (OSError, cv2.error) as error:
+        raise VideoError("it cannot be read any more") from error
     if bgr is None:
         raise VideoError("it holds a damaged image")
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)

@@ -10,16 +10,20 @@ import numpy as np
 from actrec.atomic import atomic_path
 
 RATE = 25
+DRAWING = "Trajectories drawn by actrec"  # the comment of a video that is never to be trained on
 BITS_PER_PIXEL = 1.2
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], *, rate: float = RATE, lossless: bool = False) -> None:
+def write_video(
+    path: Path, frames: Iterable[np.ndarray], *, rate: float = RATE, lossless: bool = False, comment: str = ""
+) -> None:
     """Encode (height, width, 3) uint8 RGB frames, with codecs that every build of FFmpeg has.
 
     They become MPEG-4 in MP4 or, if `lossless`, Ut Video in NUT.
     """
     form, codec, pixels = ("nut", "utvideo", "gbrp") if lossless else ("mp4", "mpeg4", "yuv420p")
     with atomic_path(path) as partial, av.open(str(partial), "w", format=form) as container:
+        container.metadata.update({"comment": comment} if comment else {})
         stream = container.add_stream(codec, rate=1 / Fraction(1 / rate).limit_denominator(2**16 - 1))
         assert isinstance(stream, av.VideoStream)
         for index, frame in enumerate(frames):

@@ -2,3 +2,4 @@
 _target_: actrec.datasets.folder.Folder
 root: ${oc.env:ACTREC_DATA,data}/folder
 split: auto # a number, all, or auto: all for up to 500 videos, and otherwise 1
+rate: null # the videos' true frames a second; null: what their files state

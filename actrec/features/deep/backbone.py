@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.base import BatchExtractor, Window
 from actrec.features.deep.inference import InFloat32, for_inference
-from actrec.features.deep.windows import Recipe, cut, sliding
+from actrec.features.deep.windows import Recipe, cut, sides, sliding
 from actrec.linalg import has_bfloat16
 from actrec.settings import STRICT, describe
 from actrec.stage import State, fingerprint
@@ -28,7 +28,7 @@ GPU_BATCH_FACTOR = 8
 PRECISE_SHARE = 1 / 4  # maps of this share of the frame's width, and larger, stay in float32
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
-_NOT_IN_KEY = ("weights", "dtype", "finetune", "tuning")
+_NOT_IN_KEY = ("weights", "dtype", "finetune", "tuning", "own_framing")
 
 
 def unit_channel(name: str, size: int) -> Channel:
@@ -96,7 +96,7 @@ class Backbone(BatchExtractor):
     @cached_property
     def key(self) -> tuple[object, ...]:
         """It holds the weights' hash, not their name, so a network tuned on one split cannot serve another."""
-        settings = {name: value for name, value in describe(self).items() if name not in _NOT_IN_KEY}
+        settings = {name: value for name, value in describe(self, for_key=True).items() if name not in _NOT_IN_KEY}
         return settings, self.version, self.recipe, self.in_bfloat16, fingerprint(self.state)
 
     @property
@@ -123,10 +123,10 @@ class Backbone(BatchExtractor):
     @cached_property
     def _runner(self) -> nn.Module:
         recipe = self.recipe
-        shape = (1, recipe.steps * recipe.run, recipe.size, recipe.size, len(recipe.mean))
+        shape = (1, recipe.steps * recipe.run, *sides(recipe.size), len(recipe.mean))
         noise = torch.randint(256, shape, generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
         network = for_inference(
-            self.network, lambda copy: self.embed(copy, noise), precise_width=PRECISE_SHARE * recipe.size
+            self.network, lambda copy: self.embed(copy, noise), precise_width=PRECISE_SHARE * shape[3]
         )
         return self._placed(network, torch.bfloat16 if self.in_bfloat16 else torch.float32)
 
@@ -140,10 +140,12 @@ class Backbone(BatchExtractor):
         parts = features.split([channel.size for channel in self.channels], dim=1)
         return torch.cat([nn.functional.normalize(part, dim=1) for part in parts], dim=1)
 
+    def framed(self, frame: np.ndarray) -> np.ndarray:
+        """What the network sees of a frame."""
+        return cut(frame, self.recipe.size, self.recipe.crop, squeeze=self.squeeze)
+
     def windows(self, frames: Iterable[np.ndarray]) -> Iterator[Window]:
-        recipe = self.recipe
-        squares = (cut(frame, recipe.size, recipe.crop, squeeze=self.squeeze) for frame in self.inputs(frames))
-        return sliding(squares, recipe, self.step)
+        return sliding(map(self.framed, self.inputs(frames)), self.recipe, self.step)
 
     def describe_batch(self, windows: Sequence[Window]) -> Descriptors:
         # A batch is always full, since its size can change the rounding, and a video must not depend on its company.

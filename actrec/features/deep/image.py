@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
@@ -12,7 +13,7 @@ from actrec.descriptors import Channel
 from actrec.errors import ActrecError
 from actrec.features.deep.backbone import Backbone, as_images, unit_channel
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
-from actrec.features.deep.windows import Recipe
+from actrec.features.deep.windows import Recipe, cut, padded, sides
 from actrec.settings import STRICT
 from actrec.stage import State
 
@@ -24,12 +25,18 @@ class OnImages(nn.Sequential):
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
 class TimmModel(Backbone):
-    """`name` is one of `timm.list_pretrained()`. Its weights are downloaded, unless `weights` says where they are."""
+    """`name` is one of `timm.list_pretrained()`. Its weights are downloaded, unless `weights` says where they are.
+
+    With `own_framing`, frames get the form that timm records for the weights, and are cropped, squeezed or padded to it
+    as timm says. Without, they are cropped to a square.
+    """
 
     name: str = "resnet50.a1_in1k"
     weights: str | None = None
     step: PositiveInt = 4
+    own_framing: bool = True
 
+    added_settings: ClassVar[dict[str, Any]] = {"own_framing": False}
     cpu_batch: ClassVar[int] = 8
 
     @cached_property
@@ -52,11 +59,26 @@ class TimmModel(Backbone):
     def recipe(self) -> Recipe:
         published = self._published
         mean, std = (tuple(255 * value for value in values) for values in (published.mean, published.std))
-        return Recipe(size=published.input_size[-1], crop=min(published.crop_pct or 1, 1), mean=mean, std=std)
+        _, height, width = published.input_size
+        size = (height, width) if self.own_framing and height != width else width
+        return Recipe(size=size, crop=min(published.crop_pct or 1, 1), mean=mean, std=std)
+
+    @property
+    def _crop_mode(self) -> str:
+        return self._published.crop_mode if self.own_framing and not self.squeeze else "center"
+
+    @cached_property
+    def key(self) -> tuple[object, ...]:
+        return *super().key, *[self._crop_mode] * (self._crop_mode != "center")
+
+    def framed(self, frame: np.ndarray) -> np.ndarray:
+        recipe = self.recipe
+        frame = padded(frame, recipe.size, recipe.mean) if self._crop_mode == "border" else frame
+        return cut(frame, recipe.size, recipe.crop, squeeze=self.squeeze or self._crop_mode == "squash")
 
     @cached_property
     def channels(self) -> tuple[Channel, ...]:
-        size = self.network(torch.zeros(1, 3, 1, self.recipe.size, self.recipe.size)).shape[1]
+        size = self.network(torch.zeros(1, 3, 1, *sides(self.recipe.size))).shape[1]
         return (unit_channel("image", size),)
 
     def pretrained(self) -> State:

@@ -17,12 +17,13 @@ from actrec.task import Task
 class TuningModule(Learner):
     """Batch norm keeps its pretrained statistics, which a few correlated windows would only spoil.
 
-    `on_epoch` is given a `snapshot` after each epoch.
+    `on_epoch` is given a `snapshot` after each epoch. With validation, `best` holds the best epoch's trained tensors.
     """
 
     def __init__(self, backbone: Tunable, task: Task, on_epoch: Callable[[dict[str, Tensor]], None]) -> None:
         super().__init__(task)
         self.backbone, self.on_epoch = backbone, on_epoch
+        self.best: dict[str, Tensor] = {}
         self.network = backbone.trainable_copy()
         self.head = Head(backbone.channels, len(task.classes)).to(backbone.device)
         backbone.tuned_part(self.network).requires_grad_(True)
@@ -44,6 +45,8 @@ class TuningModule(Learner):
         super().on_train_epoch_end()
         if not math.isfinite(self.curves[0]["train_loss"][-1]):
             raise ActrecError("Fine-tuning diverged. Lower features.tuning.learning_rate.")
+        if "val_score" in self.curves[0] and best_epoch(self.curves[0]) == self.epochs_done:
+            self.best = {name: tensor.clone() for name, tensor in self.trained_tensors().items()}
         self.on_epoch(self.snapshot())
         self.trainer.should_stop = self.stalled
 
@@ -59,6 +62,7 @@ class TuningModule(Learner):
         return {
             **self.trained_tensors(),
             **{f"momentum.{name}": speed.cpu().contiguous() for name, speed in speeds.items()},
+            **{f"best.{name}": tensor for name, tensor in self.best.items()},
             **{f"curves.{name}": torch.tensor(values) for name, values in self.curves[0].items()},
         }
 
@@ -68,4 +72,5 @@ class TuningModule(Learner):
             weight.copy_(snapshot[name])
             speed = torch.empty_like(weight).copy_(snapshot[f"momentum.{name}"])
             self.optimizer.state[weight]["momentum_buffer"] = speed
+        self.best = section(snapshot, "best")
         self.curves[0].update({name: values.tolist() for name, values in section(snapshot, "curves").items()})

@@ -22,24 +22,35 @@ _HARMLESS: list[Any] = [(lambda *_: {}, "collections.defaultdict"), (dict, "buil
 
 
 def repository_file(source: str, names: tuple[str, ...] = REPOSITORY_FILES) -> Path:
-    """The first of these files in a folder, or in a Hugging Face repository, which is asked only if none is cached."""
+    """The first of these files in a folder, or in a Hugging Face repository, which is asked only if none is cached.
+
+    `owner/name@revision` takes a branch, tag or commit.
+    """
     from huggingface_hub import errors, hf_hub_download  # noqa: PLC0415 (a saved model does without)
 
     if (folder := Path(source).expanduser()).is_dir():
         if found := [folder / name for name in names if (folder / name).is_file()]:
             return found[0]
         raise ActrecError(f"The folder {folder} holds no {' or '.join(names)}.")
+    repository, _, revision = source.partition("@")
+    page, advice = f"https://huggingface.co/{repository}", "Check the name and the network"
+    # Which HTTP library the client uses depends on its version. The parent of its own errors is that library's.
+    failures: tuple[type[Exception], ...] = (OSError, ValueError, *errors.HfHubHTTPError.__bases__)
     try:
         for cached in (True, False):
             for name in names:
                 with suppress(errors.LocalEntryNotFoundError if cached else errors.RemoteEntryNotFoundError):
-                    return Path(hf_hub_download(source, name, local_files_only=cached))
+                    return Path(hf_hub_download(repository, name, revision=revision or None, local_files_only=cached))
         cause = "it has no such file"
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+    except errors.GatedRepoError:
+        cause, advice = "it is gated", "Accept its terms on that page and run `hf auth login`"
+    except errors.RevisionNotFoundError:
+        cause, advice = f"it has no revision {revision}", "Check what follows the @"
+    except failures as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
     raise ActrecError(
-        f"Cannot get {names[0]} of {source}, which is no folder here, from https://huggingface.co/{source} ({cause}). "
-        "Check the name and the network, or download that repository and set features.weights to its folder."
+        f"Cannot get {names[0]} of {source}, which is no folder here, from {page} ({cause}). "
+        f"{advice}, or download that repository and set features.weights to its folder."
     )
 
 

@@ -12,16 +12,22 @@ from actrec.features.base import Window
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 CENTRE = (0.5, 0.5)
 
+Size = int | tuple[int, int]
+
+
+def sides(size: Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
+
 
 class Recipe(NamedTuple):
     """The input that a network's weights were trained on.
 
     It takes `steps` runs of `run` consecutive frames, whose starts are `stride` apart. A video that is too short for
     that is looped, or has the steps spread over it. Of each frame it sees a square of the share `crop` of the short
-    side, at `size` pixels. `mean` and `std` are on the scale of 0 to 255.
+    side, at `size` pixels, or a rectangle if that is a (height, width). `mean` and `std` are on the scale of 0 to 255.
     """
 
-    size: int
+    size: Size
     steps: int = 1
     stride: int = 1
     run: int = 1
@@ -42,17 +48,26 @@ class Recipe(NamedTuple):
         return [frames[(start + offset) % len(frames)] for start in starts.tolist() for offset in range(self.run)]
 
 
-def cut(frame: np.ndarray, size: int, share: float, *, squeeze: bool, at: Sequence[float] = CENTRE) -> np.ndarray:
-    """A square of the `share` of the short side or, with `squeeze`, that share of each side, scaled to `size`.
+def cut(frame: np.ndarray, size: Size, share: float, *, squeeze: bool, at: Sequence[float] = CENTRE) -> np.ndarray:
+    """The `share` of the largest rectangle of the `size`'s form or, with `squeeze`, of each side, scaled to `size`.
 
     `at` is where it lies, from (0, 0) at the top left to (1, 1).
     """
-    shape = frame.shape[:2]
-    height, width = (max(round(share * (side if squeeze else min(shape))), 1) for side in shape)
+    shape, (rows, columns) = frame.shape[:2], sides(size)
+    largest = shape if squeeze else (min(shape[0], shape[1] * rows / columns), min(shape[1], shape[0] * columns / rows))
+    height, width = (max(round(share * side), 1) for side in largest)
     top, left = round(at[0] * (shape[0] - height)), round(at[1] * (shape[1] - width))
     # Averaging over areas stands for the antialiasing that the networks were trained with. OpenCV has it for colour.
-    method = cv2.INTER_AREA if min(height, width) > size and frame.shape[2] == 3 else cv2.INTER_LINEAR
-    return cv2.resize(frame[top : top + height, left : left + width], (size, size), interpolation=method)
+    method = cv2.INTER_AREA if height > rows and width > columns and frame.shape[2] == 3 else cv2.INTER_LINEAR
+    return cv2.resize(frame[top : top + height, left : left + width], (columns, rows), interpolation=method)
+
+
+def padded(frame: np.ndarray, size: Size, colour: Sequence[float]) -> np.ndarray:
+    """In the middle of the smallest rectangle of the `size`'s form."""
+    (height, width), (rows, columns) = frame.shape[:2], sides(size)
+    down, across = max(round(width * rows / columns) - height, 0), max(round(height * columns / rows) - width, 0)
+    margins = down // 2, down - down // 2, across // 2, across - across // 2
+    return cv2.copyMakeBorder(frame, *margins, cv2.BORDER_CONSTANT, value=tuple(colour))
 
 
 def sliding(frames: Iterable[np.ndarray], recipe: Recipe, step: int) -> Iterator[Window]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from actrec.simd import LANES, highest, inline, kernel, load, maximum, ramp, splat, sqrt, store, where
+from actrec.compiling import kernel
+from actrec.simd import LANES, highest, inline, load, maximum, ramp, splat, sqrt, store, where
 
 QUALITY = 0.001
 

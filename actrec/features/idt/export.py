@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
+from actrec.compiling import kernel
 from actrec.features.idt.extractor import IDT
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y
 from actrec.video.file import VideoFile
@@ -15,7 +15,7 @@ MAX_CHARACTERS = 21  # a sign, 18 digits, a point and a tab
 _TAB, _NEWLINE, _MINUS, _POINT, _ZERO = b"\t\n-.0"
 
 
-@njit(cache=True)
+@kernel
 def format_rows(rows: np.ndarray, decimals: np.ndarray) -> np.ndarray:
     """The bytes that printf gives for float32 `rows`, each value followed by a tab. np.savetxt is far slower."""
     text, scales = np.empty(len(rows) * (rows.shape[1] * MAX_CHARACTERS + 1), np.uint8), 10.0**decimals

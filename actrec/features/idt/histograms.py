@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from actrec.compiling import kernel
 from actrec.features.idt.corners import mirror_edges, mirrored
 from actrec.simd import (
     LANES,
@@ -18,7 +19,6 @@ from actrec.simd import (
     aligned_zeros,
     floor,
     inline,
-    kernel,
     load,
     load_four,
     maximum,

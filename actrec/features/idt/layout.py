@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from actrec.compiling import kernel
 from actrec.descriptors import Channel, Descriptors
 from actrec.features.idt.histograms import BINS, DIRECTIONS, SLOTS
-from actrec.simd import kernel
 
 
 class Layout(NamedTuple):

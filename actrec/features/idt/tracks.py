@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from actrec.simd import clamp, inline, kernel
+from actrec.compiling import kernel
+from actrec.simd import clamp, inline
 
 # Thresholds in full-size pixels.
 STATIC_SPREAD = np.sqrt(3)

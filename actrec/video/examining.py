@@ -1,0 +1,37 @@
+"""Looking at many videos before any work on them."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from actrec.errors import VideoError
+from actrec.hardware import available_cores
+from actrec.video.file import VideoFile
+
+MAX_THREADS = 8  # more would only wait for Python's lock
+
+R = TypeVar("R")
+V = TypeVar("V", bound=VideoFile)
+
+
+def for_each(look: Callable[[V], R], videos: Sequence[V], title: str) -> list[R]:
+    pool = ThreadPoolExecutor(min(available_cores(), MAX_THREADS))
+    try:
+        return list(tqdm(pool.map(look, videos), title, len(videos), unit="video", delay=2))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def readable_files(videos: Sequence[V]) -> list[V]:
+    """One for each file that can be read. Each is hashed and indexed now, which later steps find remembered."""
+
+    def is_readable(video: V) -> bool:
+        with suppress(VideoError):
+            return bool(video.content and video.index)
+        return False
+
+    files = list({video.path: video for video in videos}.values())
+    return [video for video, good in zip(files, for_each(is_readable, files, "Checking videos"), strict=True) if good]
