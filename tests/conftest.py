@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import actrec
+from actrec.classifiers.svm import LinearSVM
+from actrec.encoders.fisher import FisherEncoder
 from actrec.errors import ActrecError
 from actrec.features.deep.weights import repository_file
 from tests import stand_ins
@@ -27,6 +30,7 @@ def _drop_the_commands_log_handler():
     """It holds the test's captured stream."""
     yield
     logging.getLogger("actrec").handlers.clear()
+    logging.getLogger("actrec").propagate = True
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +67,21 @@ def shared_set(tmp_path_factory):
     write_classes(root / "train", 5)
     write_classes(root / "test", 2, first_seed=100)
     return root
+
+
+@pytest.fixture(scope="session")
+def run(shared_set, tmp_path_factory):
+    """The output folder of a small run on the shared set. Not to be changed."""
+    folder = tmp_path_factory.mktemp("run")
+    stages = {"encoder": FisherEncoder(n_components=8), "classifier": LinearSVM()}
+    actrec.train(shared_set, output_dir=folder, cache_dir=folder / "cache", **stages)
+    shutil.rmtree(folder / "cache")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return actrec.Recognizer.load(run)
 
 
 @pytest.fixture

@@ -21,7 +21,6 @@ from actrec.cache.store import Cache
 from actrec.classifiers.svm import LinearSVM
 from actrec.descriptors import Descriptors
 from actrec.encoders.average import Average
-from actrec.encoders.fisher import FisherEncoder
 from actrec.features.dafs import DAFS
 from actrec.features.deep.image import TimmModel
 from actrec.features.idt import IDT
@@ -31,20 +30,6 @@ from actrec.video.reader import VideoReader
 from tests.runs import call, read_run
 from tests.test_sweeps import spy
 from tests.videos import MOVES, moving_patch, write_video
-
-
-@pytest.fixture(scope="module")
-def run(shared_set, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    stages = {"encoder": FisherEncoder(n_components=8), "classifier": LinearSVM()}
-    actrec.train(shared_set, output_dir=folder, cache_dir=folder / "cache", **stages)
-    shutil.rmtree(folder / "cache")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def model(run):
-    return actrec.Recognizer.load(run)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import numpy as np
 SHORT_SIDE = 64
 FINE_SIDE = 360
 GREY_LEVELS = 6
-MAX_FLICKER = 0.15
+MIN_FLICKER_LEVELS, MAX_FLICKER_LEVELS = 1, 40
 MIN_PIXELS = 2
 LAG_SECONDS = 0.2
 MIN_SECONDS = 0.3
@@ -24,10 +24,15 @@ def _small(frame: np.ndarray, side: int = SHORT_SIDE) -> np.ndarray:
 
 
 def _changed(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The pixels whose change no flicker explains. A lamp brightens each by up to about twice the mean's share."""
-    brightening = np.clip((b.mean() + 1) / (a.mean() + 1) - 1, -MAX_FLICKER, MAX_FLICKER)
-    relit = cv2.convertScaleAbs(a, alpha=1 + 2 * brightening)
-    return cv2.max(cv2.subtract(b, cv2.max(a, relit)), cv2.subtract(cv2.min(a, relit), b)) > GREY_LEVELS
+    """The pixels whose change no flicker explains: a lamp adds to, or multiplies, all around a pixel alike."""
+    changed = cv2.absdiff(a, b) > GREY_LEVELS
+    if changed.any() and abs(a.mean() - b.mean()) > MIN_FLICKER_LEVELS:
+        change = b.astype(np.float32) - a
+        for unit in (1, (a + np.float32(1)) / 128):
+            steps = cv2.convertScaleAbs((change / unit).clip(-MAX_FLICKER_LEVELS, MAX_FLICKER_LEVELS), beta=128)
+            usual = cv2.medianBlur(steps, min(min(a.shape) // 2, 127) | 1) - np.float32(128)
+            changed &= np.abs(change - usual * unit) > 2 * GREY_LEVELS  # flicker is hard on a codec
+    return changed
 
 
 def _differ(a: np.ndarray, b: np.ndarray) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, dropwhile, islice
 from pathlib import Path
@@ -19,7 +19,9 @@ from actrec.video.info import check_size
 from actrec.video.source import Picture, Source
 
 UNKNOWN = -(2**62)
+MAX_REORDER = 16
 KEYS_TRIED = 2
+MAX_FAILED_KEYS = 3
 PQ_TRANSFER = 16
 
 # A key packet: the frame that it becomes, its own number, its place and size in bytes, and its times.
@@ -128,8 +130,12 @@ class Track(Source):
     packets: np.ndarray
     keys: np.ndarray
     checksums: np.ndarray | None = None
+    _failed_keys: set[int] = field(default_factory=set)
 
     def _keys_up_to(self, start: int) -> int:
+        """None count once several have failed, as all do in a stream that refreshes its picture bit by bit."""
+        if len(self._failed_keys) > MAX_FAILED_KEYS:
+            return 0
         return int(np.searchsorted(self.keys["frame"], start, side="right"))
 
     def entry(self, start: int) -> int:
@@ -148,6 +154,7 @@ class Track(Source):
                     yield frame
             if start == len(self.packets):
                 return
+            self._failed_keys.add(key)
         with opened(path) as container:
             frames = decoded(stream := video_stream(container, self.stream), demuxed(stream))
             yield from islice(frames if self.checksums is not None else self._with_holds(frames, 0), start, None)
@@ -177,7 +184,8 @@ class Track(Source):
     def _proved(self, frames: Iterator[av.VideoFrame], key: int, start: int) -> Iterator[av.VideoFrame]:
         """Those of the sought `frames` from `start` on that are sure to be right."""
         if self.checksums is not None:
-            frames = dropwhile(lambda frame: frame.pts != self.packets[start], frames)
+            wanted = self.packets[start]
+            frames = dropwhile(lambda frame: frame.pts != wanted and (frame.pts or 0) < wanted + MAX_REORDER, frames)
             for frame, packet, expected in zip(frames, self.packets[start:], self.checksums[start:], strict=False):
                 if (frame.pts, checksum(frame)) != (packet, expected):
                     return

@@ -17,6 +17,7 @@ from actrec.video.file import VideoFile
 
 SIDE = 16
 N_MOMENTS = 8
+BLUR_SECONDS = 0.15
 N_NEIGHBOURS = 8
 SEARCHED_DIMENSIONS = 24
 NOISE_LEVELS = 2
@@ -25,7 +26,7 @@ LENGTH_SECONDS = 0.25
 MIN_MOTION = 6
 MIN_COSINE = 0.9
 MAX_STEP = 1.6
-MIN_PROGRESS = 1.15
+MIN_PROGRESS = 1.35
 
 Pairs = list[tuple[int, int]]
 
@@ -60,8 +61,16 @@ def _motion(video: VideoFile) -> np.ndarray:
     """How a few moments differ from their mean, at unit length. A still video's is zero."""
     info = video.index.info
     moments = info.start + (np.arange(N_MOMENTS) + 0.5) / N_MOMENTS * info.seconds
-    numbers = sorted({min(info.frame_at(second), info.frames - 1) for second in moments})
-    frames = np.resize(_thumbnails(video, numbers), (N_MOMENTS, SIDE**2))
+    firsts, lasts = (
+        [min(info.frame_at(at + way), info.frames - 1) for at in moments] for way in (-BLUR_SECONDS, BLUR_SECONDS)
+    )
+    numbers = np.unique(
+        [number for first, last in zip(firsts, lasts, strict=True) for number in range(first, last + 1)]
+    )
+    # Each is a weighted mean of the frames around it, so that a copy at another rate gives the same.
+    seconds = np.array([info.second_of(number) for number in numbers])
+    weights = (1 - np.abs(moments[:, None] - seconds) / BLUR_SECONDS).clip(1e-6)
+    frames = (weights / weights.sum(1, keepdims=True)).astype(np.float32) @ _thumbnails(video, numbers.tolist())
     change = _beyond_noise(frames - frames.mean(0)).ravel()
     return change / size if (size := np.linalg.norm(change)) >= MIN_MOTION else 0 * change
 
@@ -103,8 +112,9 @@ def _goes_on(first: np.ndarray, second: np.ndarray) -> bool:
 
     (*_, before, last), (start, after, *_) = first, second
     gap, steps = apart(last, start), (apart(before, last), apart(start, after))
-    onward = min(apart(before, start), apart(last, after)) >= MIN_PROGRESS * gap
-    return min(steps) >= MIN_MOTION and gap <= MAX_STEP * max(steps) and onward
+    across = apart(before, start), apart(last, after)
+    onward = min(across) >= 0.95 * gap and sum(across) / 2 >= MIN_PROGRESS * gap
+    return max(steps) >= MIN_MOTION and gap <= MAX_STEP * max(steps) and onward
 
 
 def continuations(videos: Sequence[VideoFile]) -> Pairs:

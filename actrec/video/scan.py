@@ -18,6 +18,7 @@ from av.video.reformatter import VideoReformatter
 from actrec.errors import VideoError
 from actrec.video.ffmpeg import (
     KEY,
+    MAX_REORDER,
     PQ_TRANSFER,
     UNKNOWN,
     Look,
@@ -76,11 +77,13 @@ def _noted(stream: av.VideoStream, rows: "array[int]") -> Iterator[av.Packet]:
 def _runs(packets: np.ndarray, stamps: np.ndarray) -> np.ndarray:
     """For each packet, how often the clock has restarted, as it does where two files were joined.
 
-    Frames are stored out of order, but a key frame is always shown after the frames stored before it.
+    Frames are stored out of order, but not far, and a key frame is always shown after those stored before it.
     """
     known = np.flatnonzero(stamps != UNKNOWN)
     restarts = np.zeros(len(packets), int)
-    restarts[known[1:]] = (np.diff(stamps[known]) < 0) & packets["key"][known[1:]].astype(bool)
+    steps = np.diff(stamps[known])
+    far_back = -2 * MAX_REORDER * np.median(np.abs(steps)) if len(steps) else 0
+    restarts[known[1:]] = steps < np.where(packets["key"][known[1:]], 0, far_back)
     return restarts.cumsum()
 
 
@@ -169,7 +172,9 @@ def _scan(path: Path, container: av.container.InputContainer, number: int) -> Sc
     if (shown := _are_frames(packets, stream, head)) is None:
         shown, checksums = _decode_all(path, number)
 
-    bare, unit = has_flag(container, av.format.Flags.no_timestamps), float(stream.time_base or 0)
+    # FFmpeg makes up a rate, and times, for a stream that has no container.
+    bare = has_flag(container, av.format.Flags.no_timestamps) or container.format.name.endswith("_pipe")
+    unit = float(stream.time_base or 0)
     headers = stream.average_rate or stream.guessed_rate
     declared = stream.codec_context.framerate if bare else headers
     first_second, seconds = _seconds(packets, shown, 0 if bare else unit)
