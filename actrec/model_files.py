@@ -175,6 +175,8 @@ def _built(
 ) -> dict[str, Any]:
     """The reader, the branches and the classifier."""
     built = rebuild(settings.model_dump(include={"reader", "branches", "classifier"}), kinds)
+    if not isinstance(built["reader"], VideoReader):
+        raise TypeError("the reader is no VideoReader")
     states = zip(built["branches"], sections(weights, "branches"), strict=True)
     built["branches"] = branches = [_restored(Branch(**branch), state, device) for branch, state in states]
     for branch, saved in zip(branches, settings.versions, strict=True):

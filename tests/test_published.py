@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
+import actrec
 from actrec import Recognizer
 from actrec.datasets.highfive import HighFive
 from actrec.datasets.hmdb import HMDB51, JHMDB
@@ -172,6 +173,9 @@ def test_high_five_leaves_its_negative_class_out_of_the_mean(tiny_set, tmp_path)
     expected = [average_precisions([row for row in rows if row["split"] == n], positives).mean() for n in "12"]
     assert list(metrics["splits"].values()) == pytest.approx(expected, abs=0.5)
     assert len(rows) == 300
+    again = actrec.evaluate(tmp_path / "run", HighFive(root=tmp_path, split="all"))
+    assert (again.task.metric, list(again.split_scores)) == ("mAP", [1, 2])
+    assert again.split_scores[1] == pytest.approx(metrics["splits"]["1"], abs=0.5)
 
 
 def test_kth_takes_each_sequence_as_a_clip(tmp_path):

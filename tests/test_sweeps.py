@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import subprocess
 import sys
 from collections import Counter
@@ -86,7 +87,7 @@ def test_each_row_is_its_single_run_and_the_winner_is_saved(tiny_set, tmp_path, 
     )
     score = Recognizer.load(tmp_path / "run/model").predict(predictions[0]["path"]).scores["left"]
     assert score == pytest.approx(float(predictions[0]["left"]), abs=1e-4)
-    svm, _ = train(tiny_set, tmp_path, *QUICK, "classifier=svm")
+    svm, _ = train(tiny_set, tmp_path / "svm", *QUICK, "classifier=svm")
     assert float(winner["test_gain"]) == pytest.approx(100 * (metrics["score"] / svm["score"] - 1), abs=1e-3)
 
 
@@ -237,3 +238,16 @@ def test_the_sweeps_training_imports_no_hydra_wandb_or_decoder():
     code = "import sys, actrec.sweep.trials, actrec.classifiers.training; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"hydra", "wandb", "av", "cv2"} & set(loaded)
+
+
+def test_tied_configurations_are_each_listed_and_an_svm_can_win_a_tie():
+    svm, other_svm = (row(number, [90], [80], loss=math.nan) for number in (0, 2))
+    worse, better = row(1, [90], [80], loss=0.7), row(3, [90], [80], loss=0.2)
+    assert [each.number for each in top([svm, worse, other_svm, better])] == [0, 3, 2, 1]
+    assert (winners([svm, better]), winners([worse, other_svm, better])) == ([svm], [better])
+
+
+def test_configurations_with_other_validation_videos_do_not_compete(shared_set, tmp_path, capsys):
+    rows = sweep(shared_set, tmp_path, *QUICK, "train_per_class=2,50", "classifier=svm,svm_gaussian")
+    assert [sum(int(row["winner"]) for row in own) for own in (rows[:2], rows[2:])] == [1, 1]
+    assert "train_per_class=2: 2 configurations" in capsys.readouterr().out

@@ -1,14 +1,22 @@
 """Tables of paths and labels, as people save them."""
 
+from datetime import time
+
 import pytest
+from openpyxl import Workbook
 
 from actrec.datasets import sheet
 from actrec.datasets.table import Table, split_labels
 from actrec.errors import ActrecError
-from tests.runs import call, read_run
+from tests.runs import call, overrides, read_run
 from tests.videos import MOVES, moving_patch, write_video
 
 CLEAN = "path,label,group,start,end\nv/a.avi,1,Ann,0.4,1.2\nv/a.avi,3,Ben,1.2,\nv/b é.avi,1,Ann,,\n"
+CLIPS = [
+    ("a.avi", ("1",), "ann", range(10, 30)),
+    ("a.avi", ("3",), "ben", range(30, 50)),
+    ("b é.avi", ("1",), "ann", None),
+]
 
 
 @pytest.fixture
@@ -38,11 +46,89 @@ def read(tmp_path):
         ),
         "n,end,start,group,label,path,\nx,,,ann,1,v/b é.avi,\n,0:02,0:00:01.2,Ben,3,./v/a.avi\n,1.2,.4,Ann,1,v/a.avi",
         CLEAN + CLEAN,
+        "path,label,group,start,duration\nv/a.avi,1,Ann,0.4,0.8\nv/a.avi,3,Ben,1.2,0.8\nv/b é.avi,1,Ann,,",
+        "path,label,group,offset,length\nv/a.avi,1,Ann,0.4,0.8\nv/a.avi,3,Ben,1.2,\nv/b é.avi,1,Ann,,",
+        CLEAN.replace("label,group,start,end", "behaviour,actor,onset,offset").replace("Ann,,", "ann.,,"),
+        "video,class,session,frame_start,frame_end\nv/a.avi,1,Ann,10,29\nv/a.avi,3,Ben,30,49\nv/b é.avi,1,Ann,,",
+        CLEAN.replace("start,end", "Begin Time - msec,End Time - msec").replace("0.4", "400").replace("1.2", "1200"),
+        "File\tAnnotation 1\tLabel\tParticipant\tBegin Time - hh:mm:ss.ms\tBegin Time - msec\tEnd Time - ss.msec\n"
+        "v/a.avi\tx\t1\tAnn\t00:00:00.400\t400\t1.200\nv/a.avi\tx\t3\tBen\t00:00:01.200\t1200\t2.000\n"
+        "v/b é.avi\tx\t1\tAnn",
     ],
 )
 def test_a_table_saved_another_way_reads_the_same(read, text):
-    segments = [("a.avi", ("1",), "ann", range(10, 30)), ("a.avi", ("3",), "ben", range(30, 50))]
-    assert read(text) == [*segments, ("b é.avi", ("1",), "ann", None)]
+    assert read(text) == CLIPS
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.replace("0.4", "400").replace("1.2", "1200"), {"time_unit": "milliseconds"}),
+        (CLEAN.replace("0.4", "0.2").replace("1.2", "0.6"), {"rate": 50}),
+        (
+            CLEAN.replace("path,label,group,start,end", "Datei,Was,Wer,In (ms),Out (ms)")
+            .replace(",0.4,", ",400,")
+            .replace("1.2", "1200"),
+            {"columns": {"path": "datei", "label": "Was", "group": "Wer", "start": "in_ms", "end": "Out (ms)"}},
+        ),
+    ],
+)
+def test_settings_read_what_the_table_leaves_open(read, text, settings):
+    assert read(text, **settings) == CLIPS
+
+
+def test_every_column_is_used_or_named(read, tmp_path):
+    read("path,label,person,session,set,duration,,Notes\nv/a.avi,a,ann,1,3,2.0,x,ok\nv/b é.avi,b,ben,2,3,2.0,y,")
+    assert Table(root=tmp_path / "t.csv").listing().notes == [
+        "Videos are grouped as given (2: ann, ben).",
+        "Columns that were read: 'person' as group.",
+        "Columns that were not used: 'session', 'set', 'duration', number 7, 'Notes'.",
+    ]
+    read("path,label,set,recording_start\nv/a.avi,a,train,9:30\nv/b é.avi,a,Test,9:45", columns={"start": False})
+    assert [len(side) for side in Table(root=tmp_path / "t.csv", columns={"start": False}).listing()] == [1, 1]
+
+
+def test_a_workbook_is_read_as_it_is_shown(read, tmp_path):
+    book, path = Workbook(), tmp_path / "t.xlsx"
+    book.active.append(["Read me"])
+    page = book.create_sheet("labels")
+    rows = [
+        ["My clips"],
+        [],
+        ["Path", "Label", "Group", "Start", "End"],
+        ["v/a.avi", 1, "Ann", 0.4, time(0, 0, 1, 200_000)],
+    ]
+    for row in (*rows, ["v/a.avi", 3.0, "Ben", "1.2", time(0, 2)], ["v/b é.avi", 1, "Ann"]):
+        page.append(row)
+    page["E5"].number_format = "h:mm"  # as 0:02 becomes when it is typed
+
+    def saved(**settings):
+        book.save(path)
+        return [(c.path.name, c.labels, c.group, c.span) for c in Table(root=path, **settings).listing().train]
+
+    assert saved() == CLIPS
+    book.copy_worksheet(page)["E4"] = "=D4+1"
+    with pytest.raises(ActrecError, match=r"'labels' and 'labels Copy'.*dataset\.sheet"):
+        saved()
+    assert saved(sheet="labels") == CLIPS
+    with pytest.raises(ActrecError, match="line 4: a formula has no value"):
+        saved(sheet="labels Copy")
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(ActrecError, match=r"not a whole \.xlsx"):
+        Table(root=path).listing()
+
+
+def test_the_commands_take_a_tables_settings(run, shared_set, tmp_path):
+    rows = [f"{path};{path.parent.name};é" for path in sorted(shared_set.glob("test/*/*"))]
+    (table := tmp_path / "t.csv").write_bytes("\n".join(["Datei;Was;Notiz", *rows]).encode("cp1252"))
+    mapped = ["--column", "path=Datei", "--column", "label=Was", "--encoding", "cp1252"]
+    call("evaluate", str(run), str(table), *mapped, f"--output-dir={tmp_path}/scored")
+    assert read_run(tmp_path / "scored")[0]["score"] == 100
+    mapped = ["dataset.columns.path=Datei", "dataset.columns.label=Was", "dataset.encoding=cp1252"]
+    call("train", *overrides(table, tmp_path, "dataset=table", "experiment=fv_svm", "features=idt", *mapped)[1:])
+    assert "Columns that were not used: 'Notiz'." in read_run(tmp_path / "run")[0]["notes"]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +148,22 @@ def test_a_table_saved_another_way_reads_the_same(read, text):
         ("path,label,start,end\nv/a.avi,a,1,40", "lasts only 2.0 s"),
         ("path,label,start,end\nv/a.avi,a,-1,1", "start is '-1'"),
         ("path,label,in,out\nv/a.avi,a,0,1\nv/a.avi,b,1,2", "name the columns start and end"),
-        ("path,label,start_frame,end_frame\nv/a.avi,a,1,40", "in seconds"),
+        ("path,label,in,out\nv/a.avi,a,0,1", "'in' and 'out' may say where"),
+        ("path,label,time,status\nv/a.avi,a,0,START\nv/a.avi,a,1,STOP", "'status' marks START and STOP rows"),
+        ("path,frame,label\nv/a.avi,0,a\nv/a.avi,1,b", "'frame' may say where"),
+        ("path,label,time\nv/a.avi,a,0:00-0:01", "'time' holds ranges"),
+        ("path,label,start\nv/a.avi,a,0\nv/a.avi,b,1", "only 'start' to bound them"),
+        ("path,label,start,secs\nv/a.avi,a,0,1", "'secs' may say where"),
+        ("path,label,offset\nv/a.avi,a,1", "'offset' could be the start or the end"),
+        ("path,label,start_frame,duration\nv/a.avi,a,1,1", "only one of .* states its unit"),
+        ("path,label,start_frame,end_frame\nv/a.avi,a,0.4,1.2", "a whole number of frames"),
+        ('path,label,start_ms,end_ms\nv/a.avi,a,400,"1,200"', "may or may not be in the thousands"),
+        ("path,label,start,end\nv/a.avi,a,0,0:75", "under 60"),
+        ("path,label\nv/a.avi,1\nv/b é.avi,1.0", "nearly alike"),
+        ("path,label,fps\nv/a.avi,a,25\nv/a.avi,b,30", "another rate"),
+        ("path,what\nv/a.avi,a", "dataset.columns.path=HEADING"),
+        (CLEAN.encode("cp1252"), "dataset.encoding"),
+        (CLEAN.encode("utf-16-le"), "dataset.encoding"),
     ],
 )
 def test_an_unclear_table_is_refused_with_the_cause(read, text, message):

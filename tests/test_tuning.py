@@ -3,6 +3,8 @@ import pytest
 import torch
 
 from actrec import Recognizer
+from actrec.classifiers.svm import LinearSVM
+from actrec.encoders.average import Average
 from actrec.features.deep.resnext import ResNeXt3D
 from actrec.features.deep.stresnet import STResNet
 from actrec.features.deep.training import TuningModule
@@ -12,6 +14,7 @@ from actrec.video.reader import VideoReader
 from tests.runs import call, overrides, train
 from tests.stand_ins import TOY, Toy
 from tests.test_backbones import weights_of
+from tests.test_sweeps import spy
 from tests.videos import moving_patch, write_video
 
 TUNED = [*TOY, "encoder=average", "classifier=svm"]
@@ -75,11 +78,11 @@ def test_a_resumed_tuning_is_the_unbroken_one(tiny_set, tmp_path, monkeypatch, s
 def test_each_split_has_its_own_network_which_never_saw_its_test_videos(tiny_set, tmp_path, monkeypatch):
     seen, load = {}, Tuner._load
 
-    def spy(self, row, random):
+    def note(self, row, random):
         seen.setdefault(self.fitter.key, set()).add(str(self.fitter.clips[row].path))
         return load(self, row, random)
 
-    monkeypatch.setattr(Tuner, "_load", spy)
+    monkeypatch.setattr(Tuner, "_load", note)
     _, rows = train(tiny_set / "train", tmp_path, *TUNED, "features.tuning.max_epochs=1", "dataset.split=all")
     everything = {row["path"] for row in rows}
     tested = [{row["path"] for row in rows if row["split"] == str(split)} for split in range(1, 6)]
@@ -111,3 +114,21 @@ def test_the_presets_tune_the_layers_that_the_paper_does(backbones):
     assert trained(resnext) == {f"network.blocks.4.{name}" for name, _ in resnext.network.blocks[4].named_parameters()}
     two_streams = STResNet(weights=weights_of(backbones, "st_resnet"))
     assert trained(two_streams) == {f"network.{name}" for name, _ in two_streams.network.named_parameters()}
+
+
+def test_the_videos_that_choose_and_calibrate_are_unseen_by_the_backbone(tiny_set, tmp_path, monkeypatch):
+    sets, tuned = spy(monkeypatch, LinearSVM, "fit", lambda _, data, **__: data), []
+    tune, load, taught = Tuner.tuned, Tuner._load, []
+    monkeypatch.setattr(Tuner, "tuned", lambda self: tuned.append((self, tune(self))) or tuned[-1][1])
+    monkeypatch.setattr(Tuner, "_announce", lambda _: None)
+    monkeypatch.setattr(
+        Tuner, "_load", lambda self, row, random: (random and taught.append(row), load(self, row, random))[1]
+    )
+    train(tiny_set, tmp_path, *TUNED, "features.tuning.max_epochs=1")
+    [data], [(tuner, found)] = sets, tuned
+    [fold] = data.folds
+    assert sorted(taught[:12]) == sorted(set(range(15)) - set(fold))
+    for backbone, vectors in ((found.scout, data.unseen), (found.backbone, data.vectors)):
+        (average := Average()).fit(described := backbone.descriptors(tuner.fitter.clips[fold[0]].path), Toy.channels)
+        torch.testing.assert_close(vectors[fold[0]], average([described]), atol=1e-5, rtol=0)
+    assert not torch.equal(data.unseen, data.vectors)

@@ -201,9 +201,10 @@ class Result:
         low, high = self.interval
         score = f"{self.task.metric} {self.score:.1f} % (95 % interval: {low:.1f} to {high:.1f})"
         lines = [f"{self.dataset}, {len(self.task.classes)} classes: {score}", f"  {self.basis}"]
+        lines += [f"  {note}" for note in self.data_notes]
         for number, n_train, outcomes, *_ in self.splits:
             tested = f"{self.split_scores[number]:.1f} % on {len(outcomes)} test videos"
             lines.append(f"  {tested}" if n_train is None else f"  split {number}: {tested}, trained on {n_train}")
-        lines += [f"  {remark}" for remark in self.remarks()]
+        lines += [f"  {remark}" for remark in self.remarks()[len(self.data_notes) :]]
         lines += [f"    {path}: {cause}" for path, cause in self.skipped.items()]
         return "\n".join(lines)
