@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+LOWEST := .venv-lowest
 
-.PHONY: install demo test lint lock
+# torch's idle threads must sleep, or the two processes would slow each other severalfold.
+pytest = OMP_WAIT_POLICY=passive $(1)/pytest --numprocesses 2 --dist worksteal
+
+.PHONY: install demo test test-lowest lint lock
 
 install: $(READY)
 
@@ -16,9 +20,15 @@ $(READY): pyproject.toml requirements.lock
 demo: $(READY)
 	$(BIN)/python train.py experiment=hybrid_fv dataset=demo
 
-# torch's idle threads must sleep, or the two processes would slow each other severalfold.
 test: $(READY)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(call pytest,$(BIN))
+
+# Needs uv. Each dependency is at the lowest version that pyproject.toml allows.
+test-lowest:
+	uv venv --clear --python 3.11 $(LOWEST)
+	uv pip install --python $(LOWEST) --resolution lowest-direct --editable .
+	uv pip install --python $(LOWEST) hatchling hypothesis pytest pytest-xdist
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(call pytest,$(LOWEST)/bin)
 
 lint: $(READY)
 	$(BIN)/ruff check

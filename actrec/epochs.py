@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 # In an epoch. Sigmoids rank each class's videos long before they can say which classes a video shows.
-LEAST_MULTI_LABEL_STEPS = 8
+LEAST_MULTI_LABEL_STEPS = 4
 
 Curves = Mapping[str, Sequence[float]]
 

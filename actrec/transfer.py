@@ -82,7 +82,8 @@ class Transfer:
                 raise ActrecError(f"{self.model} has a supervised reduction. Take it with transfer.reuse=hidden.")
             if self.reuse == "hidden" and (base.reduction, base.depth) == ("pca", 1):
                 raise ActrecError(f"{self.model} has no hidden layer. Use transfer.reuse=reduction.")
-            names = _SHAPING["reduction"] + _SHAPING["hidden"] * (self.reuse == "hidden")
+            names: tuple[str, ...] = _SHAPING["reduction"] + _SHAPING["hidden"] * (self.reuse == "hidden")
+            names += ("span",) * (base.reduction == "supervised")
             faults += _differences("classifier", classifier, base, names)
         if faults:
             raise ActrecError(f"{self.model} was made with other settings. Give these too:\n{first_few(faults, 20)}")

@@ -63,7 +63,7 @@ def svm(material: Material) -> Iterator[Row]:
 def reduction(material: Material) -> Iterator[Row]:
     """A whole fit of a few epochs, divided by their number."""
     train, test = _sets(material)
-    settings = HybridClassifier(reduction="supervised", width=512, max_epochs=EPOCHS)
+    settings = HybridClassifier(reduction="supervised", span=False, width=512, max_epochs=EPOCHS)
     ours, theirs = race(partial(_fitted, settings, train), partial(plain_fit, settings, train, EPOCHS, CPU), rounds=2)
     update_bn([train.vectors], theirs.output.layers)  # its running averages lag after so few steps
     with torch.no_grad():

@@ -44,7 +44,11 @@ def run(job: str, n_train: int, device: torch.device) -> str:
         pca, _ = HybridClassifier().reduce(data, device)
         outcome = f"{reduced(pca, every.vectors[n_train:]).shape[1]} dimensions"
     else:
-        classifier = LinearSVM() if job == "svm" else HybridClassifier(reduction="supervised", width=512, max_epochs=1)
+        classifier = (
+            LinearSVM()
+            if job == "svm"
+            else HybridClassifier(reduction="supervised", span=False, width=512, max_epochs=1)
+        )
         classifier.fit(data._replace(folds=[np.arange(n_train // 5)] * (job == "svm")), seed=0, device=device)
         scores = classifier.scores(every.vectors[n_train:]).numpy()
         outcome = f"accuracy {every.task.score(every.targets[n_train:].numpy(), scores):.1f}"

@@ -158,4 +158,4 @@ def test_the_main_job_on_real_ucf101_files(real_data, tmp_path):
     assert len(model.branches[0].features.views) == 8
     _, scores = model.predict(rows[1]["path"])
     assert scores == pytest.approx({name: float(rows[1][name]) for name in scores}, abs=1e-4)
-    assert model.classifier.network.hidden[0].dense.weight.shape[2] == 116_736
+    assert model.classifier.pca.components.shape[1] == 116_736

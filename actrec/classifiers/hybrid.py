@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from actrec.stage import State, section
 
 BLOCK_ROWS = 512
 FINE_TUNING_RATE = 0.1
+FIRST_WEIGHTS_SCALE = 0.01
 BYTES_PER_WEIGHT = 16  # a float32, Adam's two averages, and a copy or a gradient
 CPU_STACK_BYTES = 2 * 10**9
 GPU_STACK_SHARE = 0.4
@@ -51,13 +52,15 @@ class HybridClassifier(Classifier):
     """It ends in a softmax or, in a multi-label task, in a sigmoid for each class.
 
     `depth` counts the reduction. With `reduction="pca"` that is a fixed whitening and L2, which keeps the share
-    `variance`, in at most `max_dimensions`. With `"supervised"` it is a hidden layer like the others.
+    `variance`, in at most `max_dimensions`. With `"supervised"` it is a hidden layer like the others. That reads
+    a vector's part in the `span` of the training vectors, at unit length and with dropout, or else as the paper has it.
     The paper gives no epoch count: the best up to `max_epochs` is found on held-out videos, then all are trained on.
     `n_models` networks are trained so, from different initialisations, and their probabilities are averaged.
     `seed` replaces the run's for the networks alone, so that a sweep over it shares its vectors.
     """
 
     version: ClassVar[int] = 5
+    added_settings: ClassVar[dict[str, Any]] = {"span": False}
     network: Network
 
     @checked
@@ -65,6 +68,7 @@ class HybridClassifier(Classifier):
         self,
         *,
         reduction: Literal["pca", "supervised"] = "pca",
+        span: bool = True,
         depth: PositiveInt = 2,
         width: PositiveInt = 4096,
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5,
@@ -81,16 +85,25 @@ class HybridClassifier(Classifier):
         self.reduction, self.depth, self.width, self.dropout = reduction, depth, width, dropout
         self.batch_size, self.learning_rate, self.max_epochs = batch_size, learning_rate, max_epochs
         self.n_models, self.seed, self.precision = n_models, seed, precision
-        self.variance, self.max_dimensions = variance, max_dimensions
+        self.span, self.variance, self.max_dimensions = span, variance, max_dimensions
         self.pca: PCA | None = None
         self.history = nn.Module()
+
+    @property
+    def _in_span(self) -> bool:
+        return self.reduction == "supervised" and self.span
+
+    @property
+    def projects(self) -> bool:
+        """Whether a fixed projection comes before the network."""
+        return self.reduction == "pca" or self.span
 
     @property
     def _widths(self) -> list[int]:
         return [self.width] * (self.depth - (self.reduction == "pca"))
 
     def _key(self, *without: str) -> tuple[object, ...]:
-        idle = () if self._widths else ("width", "dropout")
+        idle = ["width", "dropout"] * (not self._widths) + ["span"] * (self.reduction == "pca")
         settings = describe(self, for_key=True).items()
         return {name: value for name, value in settings if name not in (*idle, *without)}, self.version
 
@@ -106,13 +119,13 @@ class HybridClassifier(Classifier):
 
     @property
     def reduction_key(self) -> tuple[object, ...]:
-        return self.reduction, self.variance, self.max_dimensions, self.version
+        return self.reduction, self.variance, self.max_dimensions, self.version, *["span"] * self._in_span
 
     def _n_weights(self, n_inputs: int, n_classes: int) -> int:
         return sum(a * b for a, b in pairwise([n_inputs, *self._widths, n_classes]))
 
     def most_inputs(self, n_videos: int, n_features: int) -> int:
-        return min(n_videos, self.max_dimensions, n_features) if self.reduction == "pca" else n_features
+        return min(n_videos, self.max_dimensions, n_features) if self.projects else n_features
 
     def stack_size(self, n_inputs: int, n_classes: int, device: torch.device) -> int:
         """How many of these networks to train at once."""
@@ -126,12 +139,18 @@ class HybridClassifier(Classifier):
 
     def reduce(self, data: TrainingSet, device: torch.device) -> tuple[PCA | None, Inputs]:
         """The reduction that is fitted on all the videos, and the networks' inputs."""
-        if self.reduction == "supervised":
+        if not self.projects:
             final = data.vectors.to(device)
             return None, Inputs(final if data.unseen is None else data.unseen.to(device), final)
         if inherited := section(data.inherited, "pca"):
             return (pca := PCA(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
-        fit = partial(fit_whitening, variance=self.variance, max_components=self.max_dimensions, device=device)
+        fit = partial(
+            fit_whitening,
+            variance=self.variance,
+            max_components=self.max_dimensions,
+            whiten=not self._in_span,
+            device=device,
+        )
         choosing = torch.empty(0)
         if data.folds:
             choosing = reduced(fit(data.vectors_without(0)[data.rest(0)]), data.vectors_without(0))
@@ -157,6 +176,8 @@ class HybridClassifier(Classifier):
 
         def start(generator: torch.Generator, index: int) -> State:
             state = initial_state([n_inputs, *self._widths, n_classes], generator)
+            if self._in_span:  # what is left of random weights would act on new videos as noise
+                state["hidden.0.dense.weight"].mul_(FIRST_WEIGHTS_SCALE)
             if parents:  # the output starts at zero: at a low rate, a small set cannot undo random weights
                 state = {name: x.zero_() for name, x in state.items()}
                 state |= {name: x[[index % len(x)]].to(device) for name, x in parents.items()}
@@ -168,7 +189,9 @@ class HybridClassifier(Classifier):
         )
         waiting = sorted(dict.fromkeys(members), key=lambda member: -member.epochs)
         for stack in (waiting[first : first + size] for first in range(0, len(waiting), size)):
-            module = HybridModule(stack, start, data.task, rate=rate, device=device, mixed=self._mixed(device))
+            module = HybridModule(
+                stack, start, data.task, rate=rate, device=device, mixed=self._mixed(device), drops_inputs=self._in_span
+            )
             batches = module.data(inputs, data.targets, held_out=rows, batch_size=self.batch_size)
             module.learn(batches, epochs=stack[0].epochs, validate=bool(held_out), device=device)
             trained = zip(stack, module.network.members(), module.curves, strict=True)
@@ -226,14 +249,14 @@ class HybridClassifier(Classifier):
         return averaged(logits, multi_label=self.calibration.several)
 
     def restore(self, state: State) -> None:
-        self.pca = PCA(**section(state, "pca")) if self.reduction == "pca" else None
+        self.pca = PCA(**section(state, "pca")) if self.projects else None
         calibration = Calibration(**section(state, "calibration"))
         self._keep(Network(section(state, "network")), section(state, "history"), calibration)
 
     def memory_needed(self, n_videos: int, n_features: int) -> int:
         n_inputs = self.most_inputs(n_videos, n_features)
         networks = (BYTES_PER_WEIGHT + 8 * (self.n_models - 1)) * self._n_weights(n_inputs, 1)
-        return networks + (4 * n_features * (n_videos + n_inputs) + 32 * n_videos**2) * (self.reduction == "pca")
+        return networks + (4 * n_features * (n_videos + n_inputs) + 32 * n_videos**2) * self.projects
 
     def curves(self) -> dict[str, list[float]]:
         return {name: values.tolist() for name, values in self.history.named_buffers()}

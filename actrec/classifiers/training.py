@@ -36,9 +36,10 @@ class HybridModule(Learner):
         rate: float,
         device: torch.device,
         mixed: bool = False,
+        drops_inputs: bool = False,
     ) -> None:
         super().__init__(task, len(members))
-        self.members = members
+        self.members, self._drops_inputs = members, drops_inputs
         self._generators = {member.seed: torch.Generator(device).manual_seed(member.seed) for member in members}
         starts = {seed: start(self._generators[seed], index) for seed, index in {m[:2] for m in members}}
         self.network = Network.stacked([starts[member.seed] for member in members])
@@ -72,12 +73,16 @@ class HybridModule(Learner):
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.training:
             return self.network(inputs)[:, :, None]
-        count, masks = self.optimizer.count, []
-        rate = self._dropout[:count]
-        for layer in self._layers:
-            noise = self._draw(torch.rand, len(inputs), layer.weight.shape[1])[:, :count]
-            masks.append((noise >= rate).to(self._dtype).mul_((1 / (1 - rate)).to(self._dtype)))
-        return self.network(inputs[:, :count], count, masks=masks, measure=True)[:, :, None]
+        count = self.optimizer.count
+        rate, inputs = self._dropout[:count], inputs[:, :count]
+
+        def mask(width: int) -> Tensor:
+            noise = self._draw(torch.rand, len(inputs), width)[:, :count]
+            return (noise >= rate).to(self._dtype).mul_((1 / (1 - rate)).to(self._dtype))
+
+        masks = [mask(layer.weight.shape[1]) for layer in self._layers]
+        inputs = inputs * mask(inputs.shape[2]) if self._drops_inputs else inputs
+        return self.network(inputs, count, masks=masks, measure=True)[:, :, None]
 
     def assess(self, logits: Tensor, targets: Tensor) -> None:
         super().assess(logits, targets)

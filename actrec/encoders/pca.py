@@ -42,8 +42,11 @@ def fit_pca(x: Tensor, n_components: int) -> PCA:
     return PCA(mean.float(), _leading_eigenvectors(scatter)[1][:n_components].float())
 
 
-def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: torch.device) -> PCA:
-    """The components that hold the share `variance` of `x` (n, d), scaled to unit variance. Made for n far below d."""
+def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: torch.device, whiten: bool = True) -> PCA:
+    """The components that hold the share `variance` of `x` (n, d), for n far below d.
+
+    They are scaled to give unit variance or, without `whiten`, to unit length.
+    """
     # float32 halves the time and memory. It would blur only the smallest components, which are then not kept.
     products = gram(x, device, torch.float32 if len(x) > max(2 * max_components, MANY_ROWS) else torch.float64)
     noise = 1e-6 * products.diagonal().max().clamp(min=1e-30)  # the products are float32 at heart
@@ -54,5 +57,6 @@ def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: to
     enough = int((values.cumsum(0) < variance * values.sum()).sum()) + 1
     n_components = max(min(enough, int((values > noise).sum()), max_components), 1)
     # The eigenvectors of a centred matrix sum to zero, so combining the uncentred rows gives the same axes.
-    weights = vectors[:n_components] * (len(x) - 1) ** 0.5 / values[:n_components, None].clamp(min=noise)
+    kept = values[:n_components, None].clamp(min=noise)
+    weights = vectors[:n_components] * (len(x) - 1) ** 0.5 / kept if whiten else vectors[:n_components] / kept.sqrt()
     return PCA(x.mean(0).to(device), combine(weights, x))

@@ -75,7 +75,7 @@ class Bench:
             return {name: x.cpu().clone() for name, x in (inputs._asdict() | {"test": reduced(pca, test)}).items()}
 
         if (key := make_key(lead.reduction_key)) not in self._reduced:
-            if lead.reduction == "pca":
+            if lead.projects:
                 found = {name: x.to(self._device, copy=True) for name, x in self._remember(key, compute).items()}
                 self._reduced[key] = Inputs(found["choosing"], found["final"]), found["test"]
             else:

@@ -1,6 +1,7 @@
 # python train.py classifier=hybrid
 _target_: actrec.classifiers.hybrid.HybridClassifier
 reduction: supervised
+span: true # false: the layer reads whole vectors, as in the paper
 depth: 2
 width: 512
 dropout: 0.5
