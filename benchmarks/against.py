@@ -1,0 +1,38 @@
+"""A command of this checkout beside the same command of another, each timed whole and from an empty cache.
+
+git worktree add ../release 7041daf
+python benchmarks/against.py ../release check FOLDER
+python benchmarks/against.py ../release extract dataset=jhmdb dataset.root=DIR
+"""
+
+import argparse
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from commands import ACTREC, Cost, measure
+
+
+def run(checkout: Path, command: list[str]) -> Cost:
+    os.environ["PYTHONPATH"] = str(checkout.resolve())
+    with tempfile.TemporaryDirectory() as folder:
+        return measure("-P", *ACTREC, *command, f"cache_dir={folder}/cache", f"output_dir={folder}/run")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("other", type=Path)
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+    runners = [partial(run, checkout, options.command) for checkout in (Path(__file__).parents[1], options.other)]
+    ours, theirs = zip(*([runner() for runner in runners] for _ in range(options.rounds)), strict=True)
+    for name in Cost._fields:
+        now, then = (median(getattr(cost, name) for cost in costs) for costs in (ours, theirs))
+        print(f"{name:12} {now:8.1f} against {then:8.1f}: {now / then:.2f}")
+
+
+if __name__ == "__main__":
+    main()
