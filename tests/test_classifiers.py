@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
-from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch
+from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch, reduced
 from actrec.classifiers.network import Network, cross_entropy
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.classifiers.training import HybridModule
@@ -94,7 +94,7 @@ def test_a_bag_averages_different_networks_and_is_restored_as_one():
     bag = HybridClassifier(reduction="supervised", width=256, max_epochs=2, n_models=8)
     bag.restore(fitted(data, reduction="supervised", max_epochs=2, n_models=8).tensors())
     votes = torch.stack(
-        [Network(one)(data.vectors[:, None])[:, 0].softmax(1) for one in bag.network.members()]
+        [Network(one)(reduced(bag.pca, data.vectors)[:, None])[:, 0].softmax(1) for one in bag.network.members()]
     ).detach()
     assert len(votes.unique(dim=0)) == 8
     torch.testing.assert_close(bag(data.vectors).softmax(1), votes.mean(0))

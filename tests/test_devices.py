@@ -9,7 +9,7 @@ import actrec
 from actrec import linalg
 from actrec.classifiers.calibration import fit_calibration
 from actrec.classifiers.dense import StackAdam
-from actrec.classifiers.hybrid import HybridClassifier
+from actrec.classifiers.hybrid import HybridClassifier, reduced
 from actrec.classifiers.network import cross_entropy
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.encoders import kernels
@@ -75,7 +75,7 @@ def test_a_stacks_training_step_stays_on_its_device(monkeypatch):
     (classifier := classifiers()[3]).fit(data := blobs(18), seed=0, device=CPU)
     network, given = classifier.network.to(META).requires_grad_(), []
     monkeypatch.setattr(torch, "_fused_adam_", lambda *lists, **_: given.extend(x for own in lists for x in own))
-    logits = network(data.vectors[:, None].to(META), measure=True)
+    logits = network(reduced(classifier.pca, data.vectors)[:, None].to(META), measure=True)
     cross_entropy(logits, data.targets[:, None].to(META), multi_label=False).sum().backward()
     StackAdam(network, rate=0.1).step()
     assert {each.device for each in given} == {META}

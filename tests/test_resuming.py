@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -75,7 +76,10 @@ def wait_for(process, cache, pattern):
     ],
 )
 def test_a_stopped_run_ends_and_resumes_to_the_same_scores(longer_set, unbroken, tmp_path, victim, stage, message):
-    process = start("train.py", *overrides(longer_set, tmp_path, "workers=2"), start_new_session=True)
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    process = start(
+        "train.py", *overrides(longer_set, tmp_path, "workers=2"), start_new_session=True, preexec_fn=hear_ctrl_c
+    )
     wait_for(process, tmp_path / "cache", f"v1/{stage}/*/*")
     if victim == "parent":
         process.kill()

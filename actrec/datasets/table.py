@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -35,6 +36,7 @@ from actrec.video.file import VideoFile, check_rate
 from actrec.video.info import ASSUMED_RATE, VideoInfo
 from actrec.video.paths import VIDEO_SUFFIXES
 
+_WHOLE = re.compile(r"(\d{1,18})(?:[.,]0)?")
 _UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)  # such a video is reported later, with the others
 
 
@@ -48,7 +50,7 @@ class _Entry(NamedTuple):
 def _spelling(name: str) -> object:
     """Equal for names that differ only by a slip, or by how a spreadsheet writes a number."""
     bare = "".join(filter(str.isprintable, normalize("NFKC", name))).casefold().rstrip(".")
-    return int(number[1]) if (number := re.fullmatch(r"(\d{1,9})([.,]0*)?", bare)) else bare
+    return int(number[1]) if (number := _WHOLE.fullmatch(bare)) else bare
 
 
 def _parts(cell: str) -> tuple[str, ...]:
@@ -108,8 +110,16 @@ class Table(OwnSource):
         return sheet, columns
 
     def _entries(self, sheet: Sheet, columns: Mapping[str, Column]) -> Iterator[_Entry]:
+        """A column of whole numbers may have been saved as 1.0 and 2.0."""
+        named = {role: set(sheet.column(columns[role].place)) for role in ("label", "group") if role in columns}
+        whole = [
+            role
+            for role, cells in named.items()
+            if all(map(_WHOLE.fullmatch, cells)) and cells.isdisjoint(self.classes)
+        ]
         for line, row in sheet.rows:
             cells = {role: row[column.place] for role, column in columns.items() if row[column.place]}
+            cells |= {role: _WHOLE.sub(r"\1", cells[role]) for role in whole if role in cells}
             if absent := [role for role in ("path", "label") if role not in cells]:
                 raise ActrecError(f"{self.root}, line {line}: there is no {absent[0]}. Give one, or remove the row.")
             yield _Entry(line, cells | {"label": class_name(" ".join(cells["label"].split()))})
@@ -130,8 +140,10 @@ class Table(OwnSource):
         folder = (self.videos or self.root.parent).expanduser().absolute()
 
         def find(cell: str) -> Path:
-            path = folder / os.path.expanduser(cell)  # noqa: PTH111 (unlike Path's, these never raise)
-            return path if os.path.exists(path) else folder / cell.replace("\\", "/")  # noqa: PTH110
+            """A table may come from a system with other slashes, or another way to spell an accent."""
+            typed = os.path.expanduser(cell)  # noqa: PTH111 (unlike Path's, these never raise)
+            others = (folder / normalize(form, typed.replace("\\", "/")) for form in ("NFC", "NFD"))
+            return next(filter(os.path.exists, chain([folder / typed], others)), folder / typed)
 
         paths = {cell: find(cell) for cell in dict.fromkeys(entry.cells["path"] for entry in entries)}
         if missing := [cell for cell, path in paths.items() if not os.path.exists(path)]:  # noqa: PTH110
@@ -156,7 +168,7 @@ class Table(OwnSource):
         rates: dict[Path, float] = {}
         for line, cells in (entry for entry in entries if "rate" in entry.cells):
             with self._naming(line):
-                if not (number := re.fullmatch(r"(\d+(?:[.,]\d*)?)\s*(?:fps)?", cells["rate"])):
+                if not (number := re.fullmatch(r"(\d+(?:[.,]\d*)?(?:[eE][-+]?\d\d?)?)\s*(?:fps)?", cells["rate"])):
                     raise ActrecError(f"the rate is {cells['rate']!r}. Expected frames a second, as in 29.97.")
                 check_rate(rate := float(number[1].replace(",", ".")))
                 if rates.setdefault(paths[cells["path"]], rate) != rate:

@@ -38,7 +38,9 @@ class Clock(NamedTuple):
             whole = video.frames if unit == "frames" else (video.start + video.seconds) / _SECONDS[unit]
             usual_point = grouped[1] == "." and not self.marks and unit in {"seconds", "minutes"}
             if 1000 * number <= 1.05 * whole and not usual_point:
-                raise ActrecError(f"{role} is {cell!r}, which may or may not be in the thousands. Write 1234.5 so.")
+                raise ActrecError(
+                    f"{role} is {cell!r}, which may or may not be in the thousands. Write it as 1234 or 1.2340."
+                )
         if unit == "frames" and not number.is_integer():
             raise ActrecError(f"{role} is {cell!r}. Expected a whole number of frames.")
         return 3600 * hours + 60 * minutes + number

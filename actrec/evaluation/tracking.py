@@ -116,7 +116,7 @@ class WandbTracker:
                 name=self.name,
                 group=self.group,
                 job_type=job_type,
-                dir=folder,
+                dir=folder.absolute(),
                 config=_flat(settings),
                 reinit="create_new",
                 settings=wandb.Settings(console="off", silent=self.mode != "online"),
