@@ -110,8 +110,14 @@ def test_a_part_is_the_whole_reads_frames_and_the_whole_is_a_plain_decode(
     np.testing.assert_array_equal(whole, plainly_decoded(path))
     assert len(whole) == info.frames == count
     assert (info.seconds, info.start) == pytest.approx((count / rate, 0), abs=1.1 / rate)
+    index = (video := VideoFile(path)).index
+    index.source.prepare(path)
     for start in (count - 1 - back for back in starts):
-        np.testing.assert_array_equal(read(path, range(start, start + 9)), whole[start : start + 9])
+        part = [
+            index.convert(picture, info.shape) for picture in index.source.part(video.path, range(start, start + 9))
+        ]
+        np.testing.assert_array_equal(part, whole[start : start + 9])
+    np.testing.assert_array_equal(read(path, range(start, count)), whole[start:])
 
 
 @pytest.mark.parametrize(
@@ -137,6 +143,7 @@ def test_a_recordings_segments_cost_one_pass_even_if_it_cannot_be_sought(tmp_pat
 def test_a_seek_in_an_avi_with_b_frames_is_proved_and_not_avoided(tmp_path, decodes):
     path = encode(tmp_path / "a.avi", moving_patch((0.3, 0), n_frames=100), g="10", bf="2")
     whole = read(path)
+    VideoFile(path).index.source.prepare(path)
     decodes.clear()
     np.testing.assert_array_equal(read(path, range(83, 90)), whole[83:90])
     assert len(decodes) < 25

@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import cv2
@@ -124,6 +124,10 @@ def frame_bar(jobs: list[Job], title: str) -> tqdm:
 def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
     """Do the jobs, and return the cause for each video that could not be read, by its digest."""
     batches = _batches(jobs, workers.number)
+    entered = Counter(batch[0].video.path for batch in batches if batch[0].video.span)
+    for video in (batch[0].video for batch in batches if entered[batch[0].video.path] > 2):
+        with suppress(VideoError):  # such as a file of descriptors
+            video.index.source.prepare(video.path)  # once here, and not in each worker
     # The frames done in each batch, then a flag to stop. It needs no lock, which a dying worker could take with it.
     progress = multiprocessing.RawArray("q", len(batches) + 1)
     done = np.ctypeslib.as_array(progress)

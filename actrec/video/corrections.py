@@ -61,7 +61,7 @@ def picture_within_bars(samples: Iterable[np.ndarray]) -> Box | None:
     for sample in samples:
         if not has_dark_sides(sample):
             return None
-        if (lit := sample.max(2) > BLACK).any():
+        if (lit := cv2.cvtColor(sample, cv2.COLOR_RGB2GRAY) > BLACK).any():
             masks.append(lit)
     if not masks:
         return None

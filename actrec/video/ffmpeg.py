@@ -24,8 +24,10 @@ KEYS_TRIED = 2
 MAX_FAILED_KEYS = 3
 PQ_TRANSFER = 16
 
+# `frames` is how many a packet is thought to hold, or -1. A `hidden` one is decoded, but not shown.
+PACKET = np.dtype([(name, np.int64) for name in ("pts", "dts", "position", "size", "key", "hidden", "frames")])
 # A key packet: the frame that it becomes, its own number, its place and size in bytes, and its times.
-KEY = np.dtype([(name, np.int64) for name in ("frame", "packet", "position", "size", "pts", "dts")])
+_KEY = np.dtype([(name, np.int64) for name in ("frame", "packet", "position", "size", "pts", "dts")])
 
 # The colour matrices that FFmpeg converts. Others are taken for BT.2020's, which keeps their brightness.
 _KNOWN_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)
@@ -120,7 +122,7 @@ class Look(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Track(Source):
-    """A video stream. `packets` holds the number of each frame's packet, and `keys` is an array of `KEY`.
+    """A video stream. `packets` holds the number of each frame's packet, and `keys` is an array of `_KEY`.
 
     If the stream had to be decoded to find its frames, `checksums` holds one for each, by which a seek is proved.
     """
@@ -131,6 +133,25 @@ class Track(Source):
     keys: np.ndarray
     checksums: np.ndarray | None = None
     _failed_keys: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(
+        cls, stream: int, look: Look, packets: np.ndarray, shown: np.ndarray, checksums: np.ndarray | None = None
+    ) -> "Track":
+        """From an array of `PACKET`, and the numbers of those that become frames."""
+        frames = np.flatnonzero(packets["key"][shown])
+        keys = np.empty(len(frames), _KEY)
+        keys["frame"], keys["packet"] = frames, shown[frames]
+        for name in ("position", "size", "pts", "dts"):
+            keys[name] = packets[name][shown[frames]]
+        return cls(stream, look, shown, keys, checksums)
+
+    @classmethod
+    def by_decoding(cls, path: Path, stream: int, look: Look, packets: np.ndarray) -> "Track":
+        with opened(path) as container:
+            frames = decoded(video := video_stream(container, stream), demuxed(video))
+            found = np.fromiter(((frame.pts or 0, checksum(frame)) for frame in frames), "i8,u8")
+        return cls.of(stream, look, packets, found["f0"], found["f1"])
 
     def _keys_up_to(self, start: int) -> int:
         """None count once several have failed, as all do in a stream that refreshes its picture bit by bit."""
@@ -215,3 +236,27 @@ class Track(Source):
                 yield shown if shown and due < number else frame
                 due += 1
             shown = frame
+
+
+class Unordered(Source):
+    """A stream whose `packets` tell how many frames it has, but not which is which. AVI's with B-frames are so.
+
+    It is read from its beginning, until it is entered often enough to repay the decoding that makes a `Track` of it.
+    """
+
+    def __init__(self, stream: int, look: Look, packets: np.ndarray) -> None:
+        self._packets, self._entries = packets, 0
+        self._track = Track(stream, look, np.arange(len(packets)), np.empty(0, _KEY), np.empty(0, np.uint64))
+
+    def prepare(self, path: Path) -> None:
+        if not len(self._track.keys):
+            self._track = Track.by_decoding(path, self._track.stream, self._track.look, self._packets)
+
+    def entry(self, start: int) -> int:
+        return self._track.entry(start)
+
+    def pictures(self, path: Path, start: int) -> Iterator[Picture]:
+        self._entries += start > 0
+        if start and self._entries > 2:
+            self.prepare(path)
+        return self._track.pictures(path, start)

@@ -69,13 +69,11 @@ def _opened(path: Path) -> tuple[Index, Picture, bool]:
         info = VideoInfo(shape, 1, rate or ASSUMED_RATE, len(source.frames), rated=bool(rate))
         return Index(info, source, revised_working=not rate), next(source.pictures(path, 0)), False
     found = scan(path)
-    keys = found.track.keys["frame"]
-    wrong_seeks = int(keys[1]) if found.needs_proof and len(keys) > 1 else None
     index = Index(
         found.info,
-        found.track,
+        found.source,
         comment=found.comment,
-        revised_from=wrong_seeks if found.is_first_stream else 0,
+        revised_from=found.needs_proof_from if found.is_first_stream else 0,
         revised_working=found.packets_mislead
         or found.interlaced
         or found.info.long_pauses.size > 0

@@ -18,7 +18,7 @@ from pydantic.dataclasses import dataclass
 from actrec.settings import STRICT
 from actrec.video.boxes import check_boxes, read_boxes, with_mask
 from actrec.video.decord_source import Decord
-from actrec.video.ffmpeg import Track
+from actrec.video.ffmpeg import Track, Unordered
 from actrec.video.file import VideoFile
 from actrec.video.info import ASSUMED_RATE, Box, VideoInfo
 from actrec.video.retime import retimed
@@ -133,7 +133,7 @@ class VideoReader:
         """decord reads only what needs no correction."""
         index = video.index
         plain = (
-            isinstance(index.source, Track)
+            isinstance(index.source, Track | Unordered)
             and index.revised_from != 0
             and (video.as_it_is or not index.revised_working)
         )

@@ -6,7 +6,7 @@ suggests that the two differ.
 
 from array import array
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,13 +17,13 @@ from av.video.reformatter import VideoReformatter
 
 from actrec.errors import VideoError
 from actrec.video.ffmpeg import (
-    KEY,
     MAX_REORDER,
+    PACKET,
     PQ_TRANSFER,
     UNKNOWN,
     Look,
     Track,
-    checksum,
+    Unordered,
     decoded,
     demuxed,
     has_flag,
@@ -33,29 +33,27 @@ from actrec.video.ffmpeg import (
 from actrec.video.info import ASSUMED_RATE, MAX_DRIFT_FRAMES, VideoInfo, check_size, timing
 from actrec.video.source import Picture
 
-# In these, as in codecs of key frames alone, a whole packet of progressive video shows one frame. MPEG-4 marks a
-# repeated frame by a packet too small to hold a picture.
-_LEAST_FRAME_BYTES = {
-    **dict.fromkeys(("av1", "ffv1", "h264", "hevc", "libdav1d", "mpeg1video", "mpeg2video", "vp9"), 0),
-    "mpeg4": 9,
-}
-_PACKET = np.dtype([(name, np.int64) for name in ("pts", "dts", "position", "size", "key", "hidden", "damaged")])
+HEAD_FRAMES = 24
+
+# In these, as in codecs of key frames alone, a whole packet of progressive video shows one frame.
+_ONE_FRAME_A_PACKET = ("av1", "ffv1", "h264", "hevc", "libdav1d", "mpeg1video", "mpeg2video", "vp9")
+_MPEG4_PICTURE, _MPEG4_LEAST_BYTES = b"\0\0\1\xb6", 9
 
 
 class Scan(NamedTuple):
-    """`packets_mislead` says that the packets alone would give other times, and `needs_proof` that a seek taken on
-    trust could give other frames.
+    """`packets_mislead` says that the packets alone would give other times, and `needs_proof_from` from which
+    frame on a seek that is taken on trust could give other frames.
     """
 
     info: VideoInfo
-    track: Track
+    source: Track | Unordered
     first: Picture
     interlaced: bool
     pq: bool
     comment: str
     is_first_stream: bool
     packets_mislead: bool
-    needs_proof: bool
+    needs_proof_from: int | None
 
 
 def _candidates(container: av.container.InputContainer) -> list[int]:
@@ -67,10 +65,28 @@ def _candidates(container: av.container.InputContainer) -> list[int]:
     return [stream.index for stream in sorted(streams, key=lambda stream: stream is not best)]
 
 
+def _counter(context: av.VideoCodecContext) -> Callable[[av.Packet], int]:
+    """Tells how many frames a packet holds, or -1. MPEG-4 may pack a B-frame with another, and has empty packets."""
+    if context.name != "mpeg4":
+        frames = 1 if context.codec.intra_only or context.name in _ONE_FRAME_A_PACKET else -1
+        return lambda _: frames
+    if context.has_b_frames:
+        return lambda packet: bytes(packet).count(_MPEG4_PICTURE) * (packet.size >= _MPEG4_LEAST_BYTES)
+    return lambda packet: packet.size >= _MPEG4_LEAST_BYTES
+
+
 def _noted(stream: av.VideoStream, rows: "array[int]") -> Iterator[av.Packet]:
+    count = _counter(stream.codec_context)
     for packet in demuxed(stream):
-        places = (UNKNOWN if value is None else value for value in (packet.pts, packet.dts, packet.pos))
-        rows.extend((*places, packet.size, packet.is_keyframe, packet.is_discard, packet.is_corrupt))
+        pts, dts, position = packet.pts, packet.dts, packet.pos
+        rows.extend(
+            (
+                UNKNOWN if pts is None else pts,
+                UNKNOWN if dts is None else dts,
+                UNKNOWN if position is None else position,
+            )
+        )
+        rows.extend((packet.size, packet.is_keyframe, packet.is_discard, -1 if packet.is_corrupt else count(packet)))
         yield packet
 
 
@@ -87,22 +103,31 @@ def _runs(packets: np.ndarray, stamps: np.ndarray) -> np.ndarray:
     return restarts.cumsum()
 
 
-def _are_frames(packets: np.ndarray, stream: av.VideoStream, head: list[av.VideoFrame]) -> np.ndarray | None:
-    """The packets' numbers in the order of showing, if each is sure to be one frame and to say truly when."""
-    context, stamps = stream.codec_context, packets["pts"]
-    least = 0 if context.codec.intra_only else _LEAST_FRAME_BYTES.get(context.name)
-    if least is None or packets["size"].min() < least or packets["damaged"].any() or (stamps == UNKNOWN).any():
-        return None
-    order = np.argsort(stamps, kind="stable")
-    order = order[packets["hidden"][order] == 0]  # a trimmed MP4 keeps frames that it does not show
-    gaps = np.diff(stamps[order])
-    doubts = (
-        order[: len(head)].tolist() != [frame.pts for frame in head],
-        not gaps.all() or _runs(packets, stamps).any(),
-        context.has_b_frames and (np.diff(stamps) > 0).all(),  # as in AVI, which stores no times of showing
-        head[0].interlaced_frame and len(gaps) and 2 * gaps.max() > 3 * gaps.min(),  # some packets may be fields
-    )
-    return None if any(doubts) else order
+def _is_regular(packets: np.ndarray, first: av.VideoFrame) -> bool:
+    """Whether there is a whole frame for each packet, on one clock."""
+    stamps = packets["pts"]
+    if packets["frames"].min() < 0 or packets["frames"].sum() != len(packets) or stamps.min() == UNKNOWN:
+        return False
+    gaps = np.diff(np.sort(stamps))
+    some_fields = first.interlaced_frame and len(gaps) and 2 * gaps.max() > 3 * gaps.min()
+    return bool(gaps.all() and not some_fields and not _runs(packets, stamps).any())
+
+
+def _source(
+    path: Path, stream: av.VideoStream, packets: np.ndarray, head: list[av.VideoFrame]
+) -> tuple[Track | Unordered, np.ndarray]:
+    """And the numbers of the packets that become frames. `head` holds the first few frames."""
+    look, stamps, sources = Look.of(head[0]), packets["pts"], [frame.pts for frame in head]
+    if _is_regular(packets, head[0]):
+        shown = np.argsort(stamps)
+        shown = shown[packets["hidden"][shown] == 0]  # a trimmed MP4 keeps frames that it does not show
+        unordered = stream.codec_context.has_b_frames and (packets["frames"].max() > 1 or (np.diff(stamps) > 0).all())
+        if not unordered and shown[: len(head)].tolist() == sources:
+            return Track.of(stream.index, look, packets, shown), shown
+        if unordered and len(shown) == len(packets) and set(range(HEAD_FRAMES - MAX_REORDER)) <= set(sources):
+            return Unordered(stream.index, look, packets), shown
+    track = Track.by_decoding(path, stream.index, look, packets)
+    return track, track.packets
 
 
 def _seconds(packets: np.ndarray, shown: np.ndarray, unit: float) -> tuple[float, np.ndarray]:
@@ -121,15 +146,6 @@ def _seconds(packets: np.ndarray, shown: np.ndarray, unit: float) -> tuple[float
     numbers = np.arange(len(shown))
     times = np.interp(numbers, known, elapsed) + usual * (numbers - numbers.clip(known[0], known[-1]))
     return float((stamps[0] + times[0]) * unit), (times - times[0]) * unit
-
-
-def _keys(packets: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    frames = np.flatnonzero(packets["key"][shown])
-    keys = np.empty(len(frames), KEY)
-    keys["frame"], keys["packet"] = frames, shown[frames]
-    for name in ("position", "size", "pts", "dts"):
-        keys[name] = packets[name][shown[frames]]
-    return keys
 
 
 def _delay(stream: av.VideoStream, packets: np.ndarray, first_second: float) -> float:
@@ -151,14 +167,6 @@ def _timed_alike(info: VideoInfo, packets: np.ndarray, declared: float, unit: fl
     return times.shape == info.times.shape and np.allclose(times, info.times)
 
 
-def _decode_all(path: Path, number: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's packet, and its checksum."""
-    with opened(path) as container:
-        frames = decoded(stream := video_stream(container, number), demuxed(stream))
-        found = np.fromiter(((frame.pts or 0, checksum(frame)) for frame in frames), "i8,u8")
-    return found["f0"], found["f1"]
-
-
 def _scan(path: Path, container: av.container.InputContainer, number: int) -> Scan:
     stream, rows = video_stream(container, number), array("q")
     frames = decoded(stream, unread := _noted(stream, rows))
@@ -166,11 +174,15 @@ def _scan(path: Path, container: av.container.InputContainer, number: int) -> Sc
         raise VideoError("no frame could be decoded")
     look, aspect = Look.of(first), float(stream.sample_aspect_ratio or 1)
     check_size(first.height, first.width * aspect)
-    head = [first, *islice(frames, int(first.interlaced_frame))]
+    # Files that store no times of showing, such as AVI, give packets rising ones.
+    early = np.frombuffer(rows.tobytes(), PACKET)["pts"]
+    doubtful = stream.codec_context.has_b_frames and (np.diff(early) > 0).all()
+    head = [first, *islice(frames, HEAD_FRAMES - 1 if doubtful else int(first.interlaced_frame))]
     deque(unread, maxlen=0)
-    packets, checksums = np.frombuffer(rows, _PACKET), None
-    if (shown := _are_frames(packets, stream, head)) is None:
-        shown, checksums = _decode_all(path, number)
+    source, shown = _source(path, stream, packets := np.frombuffer(rows, PACKET), head)
+    trusted = isinstance(source, Track) and source.checksums is None
+    trusted &= not (stream.codec_context.name == "h264" and "444" in first.format.name)
+    keys = np.flatnonzero(packets["key"][shown])
 
     # FFmpeg makes up a rate, and times, for a stream that has no container.
     bare = has_flag(container, av.format.Flags.no_timestamps) or container.format.name.endswith("_pipe")
@@ -185,14 +197,14 @@ def _scan(path: Path, container: av.container.InputContainer, number: int) -> Sc
 
     return Scan(
         info,
-        Track(number, look, shown, _keys(packets, shown), checksums),
+        source,
         lambda shape: look.picture(VideoReformatter(), first, shape),
         interlaced=any(frame.interlaced_frame for frame in head),
         pq=first.color_trc == PQ_TRANSFER,
         comment=container.metadata.get("comment", ""),
         is_first_stream=number == min(_candidates(container)),
         packets_mislead=not _timed_alike(info, packets, float(headers or ASSUMED_RATE), unit),
-        needs_proof=checksums is not None or (stream.codec_context.name == "h264" and "444" in first.format.name),
+        needs_proof_from=None if trusted or len(keys) < 2 else int(min(keys[1], shown[keys[1]])),
     )
 
 

@@ -28,6 +28,9 @@ class Source(ABC):
         """The frame at which `pictures` has to begin its work."""
         return start
 
+    def prepare(self, path: Path) -> None:  # noqa: B027 (most need nothing)
+        """Get ready to be entered at many places."""
+
     def part(self, path: Path, span: range) -> Iterator[Picture]:
         """Within `keeping_places`, it goes on from where an earlier part stopped, if that is nearer."""
         paused = _places.take(self, path, range(self.entry(span.start), span.start + 1))
