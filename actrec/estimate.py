@@ -28,7 +28,6 @@ from actrec.video.info import VideoInfo
 SAMPLED_CLIPS = 10
 SAMPLED_SECONDS = 3
 SAMPLED_ROWS = 16384
-MAX_THREADS = 2
 
 
 class Estimate(NamedTuple):
@@ -55,19 +54,14 @@ def _rows(store: DescriptorStore, infos: Sequence[VideoInfo]) -> int:
     return sum(expected_rows(store, info, version) for info in infos for version in store.features.versions)
 
 
-def _time_extraction(store: DescriptorStore, snippets: Mapping[VideoFile, VideoInfo], workers: int) -> float:
-    """Seconds of a thread for each frame. The first frames go untimed, since they load or compile the code."""
-
-    def timed(snippet: VideoFile) -> float:
-        start = clock()
+def _time_extraction(store: DescriptorStore, snippets: Mapping[VideoFile, VideoInfo]) -> float:
+    """Seconds a frame, on one thread. The first frames go untimed, since they load or compile the code."""
+    first = next(iter(snippets))
+    replace(store, thinning=2).complete(first)
+    start = time.perf_counter()
+    for snippet in snippets:
         store.complete(snippet)
-        return clock() - start
-
-    replace(store, thinning=2).complete(next(iter(snippets)))
-    network = isinstance(store.features, BatchExtractor)  # which may wait for a GPU
-    clock = time.perf_counter if network else time.thread_time
-    with single_threaded_pool(1 if network else min(workers, MAX_THREADS)) as pool:
-        return sum(pool.map(timed, snippets)) / _frames(store, list(snippets.values()))
+    return (time.perf_counter() - start) / _frames(store, list(snippets.values()))
 
 
 def _time_encoder(
@@ -92,7 +86,7 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
     cached = DescriptorStore(supply.cache, supply.features, reader, supply.precision)
     store, every = replace(cached, cache=scratch), list(infos.items())
     snippets = dict(_snippet(*every[index * len(every) // SAMPLED_CLIPS]) for index in range(SAMPLED_CLIPS))
-    per_frame = _time_extraction(store, snippets, experiment.workers)
+    per_frame = _time_extraction(store, snippets)
     sample = store.sample(list(snippets), SAMPLED_ROWS, seed=0).descriptors
     if not len(sample.values):
         return Estimate(per_frame * _frames(store, list(infos.values())) / experiment.workers)

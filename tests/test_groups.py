@@ -111,7 +111,7 @@ def test_copies_and_parts_are_found_by_content_and_kept_on_one_side(tmp_path, ca
     call("check", str(tmp_path), "features=idt", "encoder.n_components=4")
     printed = capsys.readouterr().out
     assert "Duplicates or overlaps: 6" in printed
-    assert "Parts of one recording, which no split of actrec's parts: 4 files" in printed
+    assert "Parts of one recording, which our folds keep together: 4 files" in printed
 
 
 def test_a_near_copy_across_a_given_split_is_reported(tiny_set, tmp_path):

@@ -1,15 +1,14 @@
-"""The LightningDataModule over cached descriptors, and the vectors made from it."""
+"""Fitting an encoder on cached descriptors, and the vectors that it makes of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from tqdm import tqdm
 
-from actrec.cache.descriptors import DescriptorStore, Sample
+from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_fit, cached_tensors
 from actrec.cache.store import Cache, make_key
 from actrec.descriptors import Descriptors
@@ -17,24 +16,6 @@ from actrec.encoders.base import Encoder
 from actrec.stage import fingerprint
 from actrec.threads import single_threaded_pool
 from actrec.video.file import VideoFile
-
-
-class DescriptorDataModule(LightningDataModule):
-    """Some extracted `videos`, as encoders take them. Nothing is read until a loader is iterated."""
-
-    def __init__(
-        self, store: DescriptorStore, videos: Sequence[VideoFile], *, n_samples: int = 0, seed: int = 0
-    ) -> None:
-        super().__init__()
-        self.store, self.videos, self.n_samples, self.seed = store, videos, n_samples, seed
-
-    def train_dataloader(self) -> Iterator[Sample]:
-        """One batch: the sample to fit an encoder on."""
-        yield self.store.sample(self.videos, self.n_samples, seed=self.seed)
-
-    def predict_dataloader(self) -> Iterator[Iterable[Descriptors]]:
-        """A batch for each video: the stream of its chunks."""
-        return map(self.store.chunks, self.videos)
 
 
 def fit_encoder(
@@ -46,10 +27,8 @@ def fit_encoder(
     seed: int,
     device: torch.device,
 ) -> Encoder:
-    data = DescriptorDataModule(store, videos, n_samples=encoder.n_samples, seed=seed)
-
     def fit(stage: Encoder) -> None:
-        sample, owners = next(data.train_dataloader())
+        sample, owners = store.sample(videos, encoder.n_samples, seed=seed)
         stage.fit(sample, store.features.base.channels, seed=seed, device=device, targets=targets[owners])
 
     labels = [np.argwhere(targets).tolist()] if encoder.supervised else []
@@ -81,6 +60,6 @@ def encode(encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile]
         vectors[row] = cached_vector(store.cache, paths[row], encoder, chunks)
 
     with single_threaded_pool(workers) as pool:
-        filled = pool.map(fill, range(len(videos)), DescriptorDataModule(store, videos).predict_dataloader())
+        filled = pool.map(fill, range(len(videos)), map(store.chunks, videos))
         list(tqdm(filled, total=len(videos), desc="Encoding", unit="video", delay=1, smoothing=0.02))
     return vectors

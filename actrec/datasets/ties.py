@@ -31,7 +31,7 @@ def with_ties(clips: Sequence[Clip]) -> tuple[list[Clip], list[str]]:
                 tied.merge(one.content, other.content)
         if pairs:
             names, count = " and ".join(each.path.name for each in pairs[0]), len({x for pair in pairs for x in pair})
-            notes.append(f"{kind}, which no split of actrec's parts: {count} files, such as {names}.")
+            notes.append(f"{kind}, which our folds keep together: {count} files, such as {names}.")
 
     def marked(clip: Clip) -> Clip:
         """A recording counts only where groups do not already say how its segments are to be split."""
