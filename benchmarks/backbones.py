@@ -15,11 +15,11 @@ from hydra import compose, initialize_config_dir
 from material import Material
 from timing import Row, alike, race
 
-from actrec.cache.batched import extract_batched
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import Cache
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
+from actrec.extraction.batched import extract_batched
 from actrec.features.deep.backbone import Backbone
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader

@@ -17,14 +17,14 @@ from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 from timing import Row, alike, one_thread, race
 
-from actrec.cache.descriptor_data import encode
-from actrec.descriptors import Descriptors, columns
+from actrec.core.descriptors import Descriptors, columns
 from actrec.encoders.base import Encoder
 from actrec.encoders.codebook import Codebook, fit_codebook
 from actrec.encoders.gmm import fit_gmm
 from actrec.encoders.rvlad import HFV
 from actrec.encoders.words import VLAD, CodebookEncoder
 from actrec.features.idt import IDT
+from actrec.training.vectors import encode
 
 SIZES = (2_000, 50_000)
 SPANS = list(columns(IDT().channels).values())

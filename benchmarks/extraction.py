@@ -17,7 +17,7 @@ from material import Material
 from timing import Row, race
 
 import actrec
-from actrec.hardware import available_cores
+from actrec.core.hardware import available_cores
 from actrec.video.index import probe
 from actrec.video.reader import VideoReader
 from actrec.video.writer import write_video

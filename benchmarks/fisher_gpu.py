@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from timing import alike, race
 
-from actrec.descriptors import Channel, Descriptors
+from actrec.core.descriptors import Channel, Descriptors
 from actrec.encoders.fisher import FisherEncoder
 
 CHANNELS = [Channel(*pair) for pair in {"shape": 30, "hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}.items()]

@@ -24,11 +24,11 @@ import numpy as np
 from commands import ACTREC, Cost, measure
 from extraction import extract
 
+from actrec.core.remembered import SETTLED_SECONDS
+from actrec.core.spreadsheet import as_csv
 from actrec.datasets.folder import Folder
-from actrec.spreadsheet import as_csv
 from actrec.video.paths import find_files
 from actrec.video.reader import VideoReader
-from actrec.video.remembered import SETTLED_SECONDS
 from actrec.video.writer import RATE, write_video
 
 

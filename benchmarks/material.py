@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from actrec.cache.descriptor_data import fit_encoder
 from actrec.cache.descriptors import DescriptorStore, Sample
-from actrec.cache.extraction import extract_missing
 from actrec.cache.store import Cache
-from actrec.cache.workers import Workers
+from actrec.core.hardware import available_cores
+from actrec.core.task import Task
 from actrec.datasets.base import Clip
 from actrec.datasets.ucf101 import UCF101
 from actrec.encoders.base import Encoder
 from actrec.encoders.fisher import FisherEncoder
+from actrec.extraction.filling import extract_missing
+from actrec.extraction.workers import Workers
 from actrec.features.idt import IDT
-from actrec.hardware import available_cores
-from actrec.task import Task
+from actrec.training.vectors import fit_encoder
 from actrec.video.reader import VideoReader, inspect
 
 N_ROWS = 256_000

@@ -16,7 +16,7 @@ import av
 import numpy as np
 
 import actrec
-from actrec.recognizer import Prediction
+from actrec.model.recognizer import Prediction
 from actrec.video.paths import find_files
 from actrec.video.reader import VideoReader
 from actrec.video.writer import RATE, write_video

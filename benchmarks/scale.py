@@ -18,7 +18,7 @@ import torch
 from actrec.classifiers.base import TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier, reduced
 from actrec.classifiers.svm import LinearSVM
-from actrec.task import Task
+from actrec.core.task import Task
 
 N_FEATURES, N_CLASSES, N_TESTED = 116_736, 101, 303
 SIGNAL = 0.03

@@ -17,7 +17,7 @@ from scale import generated
 
 from actrec.cache.store import make_key
 from actrec.classifiers.hybrid import HybridClassifier, Inputs
-from actrec.sweep.trials import Bench, Trial, stacks
+from actrec.sweep.trials import Trial, TrialRunner, stacks
 
 SIGNAL = 0.05
 
@@ -37,10 +37,10 @@ def main() -> None:
     ]
     test = data.vectors[: 2 * options.videos // 5]
     given = {"choosing": data.vectors, "final": data.vectors, "test": test}
-    bench, epochs = Bench(lambda: (data, test), seed=0, device=device, remember=lambda *_: given), {}
+    runner, epochs = TrialRunner(lambda: (data, test), seed=0, device=device, remember=lambda *_: given), {}
     start = time.perf_counter()
     for stack in stacks(grid, lambda each: each.stack_size(options.dimensions, options.classes, device)):
-        for classifier, trial in zip(stack, bench.run(stack), strict=True):
+        for classifier, trial in zip(stack, runner.run(stack), strict=True):
             if not isinstance(trial, Trial):
                 raise SystemExit(trial)
             epochs[make_key(classifier.key)] = len(trial.tested.curves["refit_loss"])

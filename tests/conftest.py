@@ -8,8 +8,8 @@ from hypothesis import settings
 
 import actrec
 from actrec.classifiers.svm import LinearSVM
+from actrec.core.errors import ActrecError
 from actrec.encoders.fisher import FisherEncoder
-from actrec.errors import ActrecError
 from actrec.features.deep.weights import repository_file
 from tests import stand_ins
 from tests.videos import write_classes

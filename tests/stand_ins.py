@@ -9,11 +9,11 @@ from safetensors.torch import save_file
 from torch import nn
 from transformers import XCLIPConfig, XCLIPModel
 
+from actrec.core.settings import STRICT
 from actrec.features.deep.backbone import unit_channel
 from actrec.features.deep.kinetics import pytorchvideo
 from actrec.features.deep.tunable import Tunable
 from actrec.features.deep.windows import Recipe
-from actrec.settings import STRICT
 
 TOY = ["features=st_resnet", "features._target_=tests.stand_ins.Toy", "features.tuning.max_epochs=4"]
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch.nn import functional
 from transformers import VideoMAEImageProcessor, XCLIPModel
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.features.deep.image import TimmModel
 from actrec.features.deep.inference import for_inference
 from actrec.features.deep.kinetics import MODELS, KineticsModel, pytorchvideo

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from actrec.cache import descriptors as descriptors_module
 from actrec.cache.descriptor_file import RowFormat
 from actrec.cache.descriptors import DescriptorStore
-from actrec.cache.extraction import extract_missing
 from actrec.cache.store import Cache
-from actrec.cache.workers import Workers
-from actrec.descriptors import Descriptors
-from actrec.errors import ActrecError
+from actrec.core.descriptors import Descriptors
+from actrec.core.errors import ActrecError
+from actrec.extraction.filling import extract_missing
+from actrec.extraction.workers import Workers
 from actrec.features.base import Version
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT

@@ -9,9 +9,10 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
 from actrec.classifiers.base import TrainingSet
-from actrec.classifiers.calibration import Calibration, fit_calibration
+from actrec.classifiers.calibration import Calibration
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
+from actrec.core.logits import fit_calibration
 from actrec.evaluation.interval import interval
 from tests.test_classifiers import CPU, TASK, blobs
 

@@ -10,13 +10,14 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from actrec.cache.vector_data import VectorDataModule
 from actrec.classifiers.base import TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch, reduced
-from actrec.classifiers.network import Network, cross_entropy
+from actrec.classifiers.network import Network
+from actrec.classifiers.stack import HybridModule
+from actrec.classifiers.stack_data import VectorDataModule
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
-from actrec.classifiers.training import HybridModule
-from actrec.task import Task
+from actrec.core.logits import cross_entropy
+from actrec.core.task import Task
 
 TASK = Task(classes=["a", "b", "c"])
 CPU = torch.device("cpu")

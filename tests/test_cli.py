@@ -8,13 +8,13 @@ from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
+from actrec.core.settings import describe
 from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.rvlad import HFV, RVLAD
 from actrec.features.dafs import DAFS
 from actrec.features.deep.image import TimmModel
 from actrec.features.deep.xclip import XCLIP
 from actrec.features.idt import IDT
-from actrec.settings import describe
 from tests.runs import CHECKOUT, call, overrides, read_run, train
 from tests.test_idt import REFERENCE
 

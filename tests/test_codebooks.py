@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
-from actrec.descriptors import Descriptors, columns
+from actrec.core.descriptors import Descriptors, columns
+from actrec.core.errors import ActrecError
 from actrec.encoders.average import Average
 from actrec.encoders.codebook import fit_codebook, lloyd, seed_words
 from actrec.encoders.normalization import Normalization
 from actrec.encoders.rvlad import HFV, LLC, RVLAD
 from actrec.encoders.words import VLAD, SoftAssignment, VectorQuantization
-from actrec.errors import ActrecError
 from tests import slow
 from tests.test_encoders import CHANNELS, CPU, descriptors
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from actrec import Recognizer
+from actrec.core.errors import ActrecError, VideoError
 from actrec.datasets.folder import Folder
 from actrec.datasets.ucf101 import UCF101
 from actrec.datasets.variations import with_boxes
-from actrec.errors import ActrecError, VideoError
 from actrec.features.idt import IDT
 from actrec.features.idt.export import export, format_rows
 from actrec.features.idt.rows import IDTRows

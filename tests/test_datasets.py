@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actrec.core.errors import ActrecError
 from actrec.datasets import figures
 from actrec.datasets.base import Clip
 from actrec.datasets.demo import Demo
@@ -14,7 +15,6 @@ from actrec.datasets.folds import held_out_folds
 from actrec.datasets.hmdb import JHMDB
 from actrec.datasets.sources import source_of
 from actrec.datasets.ucf101 import UCF101
-from actrec.errors import ActrecError
 
 TRAIN = ["Run/v_Run_g08_c01.avi 7", "Run/v_Run_g08_c02.avi 7", "Sit/v_Sit_g09_c01.avi 70"]
 TEST = ["Run/v_Run_g01_c01.avi"]

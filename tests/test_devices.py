@@ -6,19 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actrec
-from actrec import linalg
-from actrec.classifiers.calibration import fit_calibration
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.hybrid import HybridClassifier, reduced
-from actrec.classifiers.network import cross_entropy
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
+from actrec.core import linalg
+from actrec.core.logits import cross_entropy, fit_calibration
 from actrec.encoders import kernels
 from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.gmm import fit_gmm
 from actrec.encoders.pca import fit_pca
 from actrec.encoders.rvlad import HFV, LLC, RVLAD
 from actrec.encoders.words import VLAD, SoftAssignment, VectorQuantization
-from actrec.sweep.trials import Bench
+from actrec.sweep.trials import TrialRunner
 from tests.test_classifiers import CPU, blobs
 from tests.test_encoders import CHANNELS, descriptors
 
@@ -96,7 +95,7 @@ def test_a_classifier_on_cuda_answers_as_on_the_cpu(number):
 def test_a_sweeps_stack_on_cuda_answers_as_on_the_cpu():
     stack = [HybridClassifier(width=256, max_epochs=30, dropout=rate) for rate in (0, 0.2, 0.4)]
     on_cpu, on_cuda = (
-        Bench(lambda: (blobs(90, n_held_out=30), blobs(30, seed=1).vectors), seed=0, device=device).run(stack)
+        TrialRunner(lambda: (blobs(90, n_held_out=30), blobs(30, seed=1).vectors), seed=0, device=device).run(stack)
         for device in (CPU, CUDA)
     )
     for first, second in zip(on_cpu, on_cuda, strict=True):

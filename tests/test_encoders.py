@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import decomposition, mixture
 
-from actrec.descriptors import Channel, Descriptors, columns
+from actrec.core.descriptors import Channel, Descriptors, columns
+from actrec.core.errors import ActrecError
 from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.gmm import GMM, em_step, fit_gmm
 from actrec.encoders.pca import fit_pca, fit_whitening
-from actrec.errors import ActrecError
 from actrec.features.idt import IDT
 from tests import slow
 
@@ -146,6 +146,6 @@ def test_cuda_agrees_with_the_cpu():
 
 
 def test_encoders_and_classifiers_import_without_hydra_wandb_or_a_decoder():
-    modules = "actrec.encoders.fisher, actrec.classifiers.svm, actrec.classifiers.hybrid, actrec.classifiers.training"
+    modules = "actrec.encoders.fisher, actrec.classifiers.svm, actrec.classifiers.hybrid, actrec.classifiers.stack"
     check = f"import sys, {modules}; print(*{{'hydra', 'wandb', 'av', 'cv2', 'numba'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from actrec.core.task import Task
 from actrec.evaluation.outputs import report_html, write_outputs
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.evaluation.tracking import WandbTracker
-from actrec.task import Task
 from tests.runs import call
 
 

@@ -23,13 +23,13 @@ from actrec.cache import descriptors
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import store_tensors, stored_tensors
 from actrec.cache.store import Cache, make_key
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.errors import ActrecError
+from actrec.core.ownership import OutputFolder
+from actrec.core.settings import describe, rebuild
 from actrec.datasets.folder import Folder
-from actrec.descriptors import Channel, Descriptors
 from actrec.encoders.fisher import FisherEncoder
-from actrec.errors import ActrecError
 from actrec.features.base import Extractor
-from actrec.ownership import OutputFolder
-from actrec.settings import describe, rebuild
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 from tests.runs import call, overrides, read_run, train
@@ -209,7 +209,7 @@ def test_an_added_setting_moves_no_key_and_an_old_model_keeps_its_former_value()
         sharp: bool = True
         added_settings: ClassVar = {"sharp": False}
 
-    old.__module__ = Stage.__module__ = "actrec.stage"
+    old.__module__ = Stage.__module__ = "actrec.core.stage"
     assert make_key(old(5)) == make_key(Stage(5, sharp=False)) != make_key(Stage(5))
     assert [rebuild(describe(each), [Stage]) for each in (old(5), Stage(5))] == [Stage(5, sharp=False), Stage(5)]
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.simd import planes
+from actrec.core.simd import planes
 from actrec.video import farneback
 from actrec.video.flow import PyramidFlow, pyramid
 from actrec.video.median import median5

@@ -15,12 +15,13 @@ from PIL import Image
 
 import actrec
 from actrec.classifiers.svm import LinearSVM
+from actrec.core import remembered
+from actrec.core.errors import ActrecError, VideoError
 from actrec.datasets.folder import Folder
 from actrec.datasets.table import Table
 from actrec.encoders.fisher import FisherEncoder
-from actrec.errors import ActrecError, VideoError
 from actrec.features.idt import IDT
-from actrec.video import ffmpeg, remembered
+from actrec.video import ffmpeg
 from actrec.video.activity import moving_stretches
 from actrec.video.file import VideoFile
 from actrec.video.index import probe

@@ -93,11 +93,11 @@ def test_a_class_that_is_not_tested_is_named(tiny_set, tmp_path):
 
 
 def test_copies_and_parts_are_found_by_content_and_kept_on_one_side(tmp_path, capsys):
-    families = {}
+    vector_groups = {}
     for number, label in enumerate("ab" * 4):
         frames = moving_patch((1, 0.3), seed=number, n_frames=40)
         names = [tmp_path / label / f"{number}{letter}.mp4" for letter in "xy"]
-        families |= dict.fromkeys(names, number)
+        vector_groups |= dict.fromkeys(names, number)
         if number < 6:
             write_video(names[0], frames)
             size, step = [((100, 80), 1), ((200, 160), 1), ((60, 48), 2)][number // 2]
@@ -106,7 +106,7 @@ def test_copies_and_parts_are_found_by_content_and_kept_on_one_side(tmp_path, ca
             write_video(names[0], frames[:20])
             write_video(names[1], frames[20:])
     for _, *sides in Folder(root=tmp_path).read().splits:
-        train, test = ({families[clip.path] for clip in side} for side in sides)
+        train, test = ({vector_groups[clip.path] for clip in side} for side in sides)
         assert not train & test
     call("check", str(tmp_path), "features=idt", "encoder.n_components=4")
     printed = capsys.readouterr().out

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from sklearn.metrics.pairwise import paired_cosine_distances
 
-from actrec.descriptors import columns
+from actrec.core.descriptors import columns
+from actrec.core.simd import planes
 from actrec.features.idt import IDT, camera, corners, histograms
 from actrec.features.idt.extractor import WITHOUT_SHORTCUTS
 from actrec.features.idt.layout import Layout, histogram_order
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, PATH_LENGTH, SCALE
-from actrec.simd import planes
 from actrec.video.reader import VideoReader
 from tests import slow
 from tests.test_flow import in_planes, seeds, shapes

@@ -16,7 +16,7 @@ from actrec.classifiers.svm import LinearSVM
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
 from actrec.cli.overrides import for_hydra
-from actrec.experiment import Experiment, Pair
+from actrec.training.experiment import Experiment, Pair
 from actrec.video.file import VideoFile
 from tests.runs import call, overrides, read_run, train
 from tests.stand_ins import TOY, Toy
@@ -46,10 +46,12 @@ def test_every_encoder_and_classifier_takes_these_features(kind, backbones, tmp_
     _, rows = train(tmp_path / "videos", tmp_path, *choices)
     builder = builder_for(overrides(tmp_path / "videos", tmp_path, *choices))
     [features] = builder.loaded(builder.build_each("features")).values()
-    supply = builder.supply(builder.corpus(builder.build("dataset"), features), features)
+    extraction = builder.extraction(builder.checked_videos(builder.build("dataset"), features), features)
     for name, classifier in product(ENCODERS, (LinearSVM(), HybridClassifier(width=8, max_epochs=1))):
-        pairs = {name: Pair(supply, builder_for([f"encoder={name}"]).build("encoder"))}
-        experiment = Experiment(corpus=supply.corpus, pairs=pairs, workers=1, seed=0, device=torch.device("cpu"))
+        pairs = {name: Pair(extraction, builder_for([f"encoder={name}"]).build("encoder"))}
+        experiment = Experiment(
+            checked_videos=extraction.checked_videos, pairs=pairs, workers=1, seed=0, device=torch.device("cpu")
+        )
         result, _ = experiment.run(classifier)
         scores = np.array([outcome.scores for outcome in result.outcomes])
         assert scores.shape == (3, 3)

@@ -18,19 +18,20 @@ from PIL import Image
 from submitit.core.utils import UncompletedJobError
 
 import actrec
-from actrec import hardware, learner, linalg
-from actrec.cache import workers
 from actrec.cache.store import Cache
 from actrec.classifiers.hybrid import HybridClassifier
+from actrec.core import hardware, linalg
+from actrec.core.errors import ActrecError
+from actrec.core.settings import describe, rebuild
+from actrec.core.task import Task
 from actrec.datasets.hmdb import HMDB51
-from actrec.errors import ActrecError
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.evaluation.tracking import WandbTracker
+from actrec.extraction import workers
 from actrec.features.deep.image import TimmModel
 from actrec.features.deep.weights import repository_file
-from actrec.settings import describe, rebuild
-from actrec.sweep.trials import Bench
-from actrec.task import Task
+from actrec.lightning import base as learner
+from actrec.sweep.trials import TrialRunner
 from tests.runs import CHECKOUT, train
 from tests.test_classifiers import blobs, fitted
 from tests.test_datasets import touch
@@ -115,11 +116,11 @@ def test_a_torch_without_its_private_operators_gives_the_same_products(monkeypat
 
 
 def test_a_kernel_follows_an_edit_of_its_helper_and_needs_no_place_to_write(tmp_path):
-    (package := tmp_path / "actrec").mkdir()
-    shutil.copy(CHECKOUT / "actrec/compiling.py", package)
+    ((package := tmp_path / "actrec") / "core").mkdir(parents=True)
+    shutil.copy(CHECKOUT / "actrec/core/compiling.py", package / "core")
     (package / "__init__.py").touch()
     (package / "main.py").write_text(
-        "from actrec.compiling import kernel\nfrom actrec.helper import one\n@kernel\ndef f(): return one()\nprint(f())"
+        "from actrec.core.compiling import kernel\nfrom actrec.helper import one\n@kernel\ndef f(): return one()\nprint(f())"
     )
 
     def run(value, **variables):
@@ -202,7 +203,7 @@ def test_a_jobs_time_limit_is_no_failed_configuration():
         raise UncompletedJobError("timed out")
 
     with pytest.raises(UncompletedJobError):
-        Bench(load, seed=0, device=torch.device("cpu")).run([HybridClassifier()])
+        TrialRunner(load, seed=0, device=torch.device("cpu")).run([HybridClassifier()])
 
 
 def test_a_set_that_is_still_packed_says_so(tmp_path):

@@ -15,16 +15,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actrec
-from actrec import timeline
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import Cache
 from actrec.classifiers.svm import LinearSVM
-from actrec.descriptors import Descriptors
+from actrec.core.descriptors import Descriptors
+from actrec.core.task import Task
 from actrec.encoders.average import Average
 from actrec.features.dafs import DAFS
 from actrec.features.deep.image import TimmModel
 from actrec.features.idt import IDT
-from actrec.task import Task
+from actrec.temporal import timeline
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 from tests.runs import call, read_run

@@ -11,6 +11,7 @@ from sklearn.metrics import average_precision_score
 
 import actrec
 from actrec import Recognizer
+from actrec.core.errors import ActrecError
 from actrec.datasets.highfive import HighFive
 from actrec.datasets.hmdb import HMDB51, JHMDB
 from actrec.datasets.hollywood2 import Hollywood2
@@ -20,7 +21,6 @@ from actrec.datasets.published import Published
 from actrec.datasets.ucf101 import UCF101
 from actrec.datasets.variations import with_few_training_videos
 from actrec.datasets.weizmann import PEOPLE, Weizmann
-from actrec.errors import ActrecError
 from tests.runs import train
 from tests.test_datasets import touch
 from tests.videos import moving_patch, write_seq, write_video

@@ -7,10 +7,11 @@ from torch import nn
 from actrec.classifiers import dense, hybrid
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.network import Network, cross_entropy, initial_state
-from actrec.classifiers.training import HybridModule
-from actrec.epochs import Member
-from actrec.errors import ActrecError
+from actrec.classifiers.network import Network, initial_state
+from actrec.classifiers.stack import HybridModule
+from actrec.core.epochs import Member
+from actrec.core.errors import ActrecError
+from actrec.core.logits import cross_entropy
 from tests.test_classifiers import CPU, TASK, blobs, fitted
 
 

@@ -14,7 +14,7 @@ from hydra import compose, initialize_config_dir
 from actrec import Recognizer
 from actrec.classifiers import hybrid
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.training import HybridModule
+from actrec.classifiers.stack import HybridModule
 from actrec.cli.config import resolved
 from actrec.cli.main import CONFIG_DIR
 from actrec.cli.multirun import Multirun
@@ -57,7 +57,7 @@ def test_hybrid480_is_the_papers_grid_and_composes_as_single_runs_do(monkeypatch
         [tenths / 10 for tenths in range(10)],
         [128, 256, 512],
     ]
-    assert len(plan.families) == 1
+    assert len(plan.vector_groups) == 1
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
         assert resolved(compose("config", plan.configurations[317].overrides)) == plan.configurations[317].settings
 
@@ -167,7 +167,7 @@ def test_a_grid_over_every_stage_fits_each_shared_one_once(tiny_set, tmp_path, m
     fits = spy(monkeypatch, FisherEncoder, "fit")
     other = (tiny_set / "train").rename(tmp_path / "=other")
     grid = [f"dataset.root='{other}','{tiny_set / 'test'}'", "encoder.sta=true,false", "classifier=svm,svm_gaussian"]
-    monkeypatch.setattr("actrec.fitting.FEW_VIDEOS", 0)
+    monkeypatch.setattr("actrec.training.fitting.FEW_VIDEOS", 0)
     rows = sweep(tiny_set, tmp_path, *QUICK, *grid, "dataset.split=1")
     assert len(fits) == 2 * 2 + 2  # for each data set and encoder, and for each winner's refit on all the videos
     assert [row["dataset"] for row in rows] == ["'=other"] * 4 + ["test"] * 4
@@ -235,7 +235,7 @@ def test_the_figures_show_the_rows():
 
 
 def test_the_sweeps_training_imports_no_hydra_wandb_or_decoder():
-    code = "import sys, actrec.sweep.trials, actrec.classifiers.training; print(*sys.modules)"
+    code = "import sys, actrec.sweep.trials, actrec.classifiers.stack; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"hydra", "wandb", "av", "cv2"} & set(loaded)
 

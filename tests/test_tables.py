@@ -5,9 +5,9 @@ from datetime import time
 import pytest
 from openpyxl import Workbook
 
+from actrec.core.errors import ActrecError
 from actrec.datasets import sheet
 from actrec.datasets.table import Table, split_labels
-from actrec.errors import ActrecError
 from tests.runs import call, overrides, read_run
 from tests.videos import MOVES, moving_patch, write_video
 

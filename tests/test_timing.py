@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.errors import VideoError
-from actrec.video import ffmpeg, info, remembered
+from actrec.core import remembered
+from actrec.core.errors import VideoError
+from actrec.video import ffmpeg, info
 from actrec.video.file import VideoFile
 from actrec.video.index import probe
 from actrec.video.info import VideoInfo

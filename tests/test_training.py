@@ -7,10 +7,10 @@ import pytest
 
 from actrec import Recognizer
 from actrec.cache.descriptors import DescriptorStore
-from actrec.errors import ActrecError, VideoError
+from actrec.core.errors import ActrecError, VideoError
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
-from actrec.mirroring import settle_mirroring
+from actrec.training.mirroring import settle_mirroring
 from tests.runs import call, overrides, read_run, start, train
 from tests.videos import moving_patch, write_video
 

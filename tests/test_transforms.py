@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from actrec import Recognizer
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.features.transforms import Transform, Zoom
 from tests.runs import train
 

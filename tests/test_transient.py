@@ -2,9 +2,9 @@
 
 import pytest
 
-from actrec import transient
 from actrec.cache.descriptors import DescriptorStore
 from actrec.encoders.fisher import FisherEncoder
+from actrec.training import unkept_extraction as transient
 from tests.runs import train
 from tests.test_resuming import snapshot
 from tests.videos import moving_patch, write_video

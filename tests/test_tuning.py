@@ -4,12 +4,12 @@ import torch
 
 from actrec import Recognizer
 from actrec.classifiers.svm import LinearSVM
+from actrec.core.task import Task
 from actrec.encoders.average import Average
 from actrec.features.deep.resnext import ResNeXt3D
 from actrec.features.deep.stresnet import STResNet
-from actrec.features.deep.training import TuningModule
-from actrec.task import Task
-from actrec.tuning import Tuner
+from actrec.lightning.tuning import TuningModule
+from actrec.training.tuning import Tuner
 from actrec.video.reader import VideoReader
 from tests.runs import call, overrides, train
 from tests.stand_ins import TOY, Toy
@@ -59,7 +59,7 @@ def test_tuning_learns_and_the_networks_own_score_is_reported(tmp_path):
 def test_a_resumed_tuning_is_the_unbroken_one(tiny_set, tmp_path, monkeypatch, stop_at):
     """The first four epochs choose how many to train for, and the refit follows."""
     settings, epochs = [*TUNED, "features.tuning.patience=4"], []
-    monkeypatch.setattr("actrec.tuning.best_epoch", lambda _: 3)
+    monkeypatch.setattr("actrec.training.tuning.best_epoch", lambda _: 3)
     train(tiny_set, tmp_path / "unbroken", *settings)
 
     def count(_):

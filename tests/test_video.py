@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video.index import probe
 from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader

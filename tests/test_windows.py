@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.cache.batched import extract_batched
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import Cache
+from actrec.extraction.batched import extract_batched
 from actrec.features.deep.windows import Recipe, cut, sliding
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader

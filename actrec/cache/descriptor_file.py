@@ -10,9 +10,9 @@ from typing import BinaryIO, Literal, NamedTuple
 import numpy as np
 import xxhash
 
-from actrec.compiling import kernel
-from actrec.descriptors import Channel, Descriptors
-from actrec.video.remembered import remembered
+from actrec.core.compiling import kernel
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.remembered import remembered
 
 Precision = Literal["uint8", "float32"]
 

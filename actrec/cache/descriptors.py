@@ -24,10 +24,10 @@ from actrec.cache.descriptor_file import (
     write_rows,
 )
 from actrec.cache.store import Cache, make_key
-from actrec.descriptors import Descriptors
-from actrec.errors import ActrecError, VideoError
+from actrec.core.descriptors import Descriptors
+from actrec.core.errors import ActrecError, VideoError
+from actrec.core.user_code import is_users
 from actrec.features.base import BatchExtractor, Features, Version, View
-from actrec.user_code import is_users
 from actrec.video.file import VideoFile, content_of
 from actrec.video.reader import VideoReader
 

@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from actrec.cache.store import Cache, make_key
-from actrec.errors import ActrecError
-from actrec.stage import Stage
+from actrec.core.errors import ActrecError
+from actrec.core.stage import Stage
 
 StageT = TypeVar("StageT", bound=Stage)
 

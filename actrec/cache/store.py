@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from actrec.atomic import atomic_path
-from actrec.errors import ActrecError
-from actrec.settings import describe
+from actrec.core.atomic import atomic_path
+from actrec.core.errors import ActrecError
+from actrec.core.settings import describe
 
 FORMAT_VERSION = 1
 ABANDONED_AFTER_SECONDS = 24 * 3600

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from actrec.classifiers.calibration import Calibration
-from actrec.stage import Stage, State
-from actrec.task import Task
+from actrec.core.stage import Stage, State
+from actrec.core.task import Task
 
 BLOCK_ROWS = 256
 ENOUGH_HELD_OUT = 1000

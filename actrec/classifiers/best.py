@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor
 
 from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
-from actrec.settings import checked
-from actrec.stage import State, section
+from actrec.core.settings import checked
+from actrec.core.stage import State, section
 
 
 class BestClassifier(Classifier):

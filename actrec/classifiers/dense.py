@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from actrec.linalg import stacked_inner
+from actrec.core.linalg import stacked_inner
 
 BLOCK_VALUES = 2**20
 MIN_BLOCK_ROWS = 64

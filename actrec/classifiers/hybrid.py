@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.calibration import Calibration
 from actrec.classifiers.network import Network, averaged, initial_state
+from actrec.core.epochs import Curves, Member, best_epoch, epoch_note
+from actrec.core.errors import ActrecError
+from actrec.core.linalg import has_bfloat16
+from actrec.core.settings import checked, describe
+from actrec.core.stage import State, section
 from actrec.encoders.pca import PCA, fit_whitening
-from actrec.epochs import Curves, Member, best_epoch, epoch_note
-from actrec.errors import ActrecError
-from actrec.linalg import has_bfloat16
-from actrec.settings import checked, describe
-from actrec.stage import State, section
 
 BLOCK_ROWS = 512
 FINE_TUNING_RATE = 0.1
@@ -169,7 +169,7 @@ class HybridClassifier(Classifier):
     def _train(
         self, members: Sequence[Member], inputs: Tensor, data: TrainingSet, held_out: Sequence[int]
     ) -> Iterator[tuple[Member, State, Curves]]:
-        from actrec.classifiers.training import HybridModule  # noqa: PLC0415 (Lightning is slow to import)
+        from actrec.classifiers.stack import HybridModule  # noqa: PLC0415 (Lightning is slow to import)
 
         device, n_inputs, n_classes = inputs.device, inputs.shape[1], data.targets.shape[1]
         parents, rows = section(data.inherited, "network"), torch.tensor(held_out, dtype=torch.long)

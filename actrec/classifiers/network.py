@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from actrec.classifiers.dense import Dense
-from actrec.stage import State, section, sections
+from actrec.core.stage import State, section, sections
 
 
 def initial_state(sizes: Sequence[int], generator: torch.Generator) -> dict[str, Tensor]:
@@ -86,19 +86,8 @@ class Network(nn.Module):
         return self.output(x, count) + self.bias(x.new_ones(len(x), 1, 1), count)
 
 
-def probabilities(logits: Tensor, *, multi_label: bool) -> Tensor:
-    return logits.sigmoid() if multi_label else logits.softmax(-1)
-
-
 def averaged(logits: Tensor, *, multi_label: bool) -> Tensor:
     """The logits (n, c) that give the mean of several networks' probabilities, from their `logits` (n, m, c)."""
     if multi_label:
         return nn.functional.logsigmoid(logits).logsumexp(1) - nn.functional.logsigmoid(-logits).logsumexp(1)
     return logits.log_softmax(-1).logsumexp(1)
-
-
-def cross_entropy(logits: Tensor, targets: Tensor, *, multi_label: bool) -> Tensor:
-    """The paper's equations 1 and 2, averaged over the videos: (...) from `logits` (n, ..., c) and bool `targets`."""
-    if multi_label:
-        return nn.functional.softplus(torch.where(targets, -logits, logits)).sum(-1).mean(0)
-    return -(logits.log_softmax(-1) * targets).sum(-1).mean(0)

@@ -16,10 +16,11 @@ from torch import Tensor
 from tqdm import tqdm
 
 from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
-from actrec.classifiers.calibration import Calibration, fit_calibration
-from actrec.linalg import combine, gram, inner
-from actrec.settings import checked
-from actrec.stage import State, section
+from actrec.classifiers.calibration import Calibration
+from actrec.core.linalg import combine, gram, inner
+from actrec.core.logits import fit_calibration
+from actrec.core.settings import checked
+from actrec.core.stage import State, section
 
 DEFAULT_C = 100.0
 

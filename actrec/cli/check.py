@@ -6,12 +6,12 @@ from omegaconf import DictConfig
 
 from actrec.cli.config import Builder
 from actrec.cli.train import experiment
-from actrec.survey import survey
+from actrec.training.overview import overview
 
 
 def run(config: DictConfig) -> None:
     builder = Builder(config)
     classifier = builder.build("classifier")
-    print(found := survey(experiment(builder), classifier))
+    print(found := overview(experiment(builder), classifier))
     if found.faults:
         sys.exit(1)

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from actrec.core.spreadsheet import as_csv
 from actrec.evaluation.comparison import as_markdown, find_runs, table
-from actrec.spreadsheet import as_csv
 
 
 def run(arguments: list[str]) -> None:

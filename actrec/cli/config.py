@@ -14,17 +14,17 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from actrec.cache.descriptor_file import Precision
 from actrec.cache.store import Cache
-from actrec.cache.workers import Workers
-from actrec.corpus import Corpus
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.hardware import DeviceName, available_cores, choose_device
+from actrec.core.settings import Seed, faults_of
 from actrec.datasets.base import Source
+from actrec.datasets.checked import CheckedVideos
 from actrec.datasets.variations import with_boxes, with_few_training_videos
-from actrec.errors import ActrecError, first_few
 from actrec.evaluation.results import MAIN
+from actrec.extraction.workers import Workers
 from actrec.features.base import BatchExtractor, Features
-from actrec.hardware import DeviceName, available_cores, choose_device
-from actrec.settings import Seed, faults_of
-from actrec.supplies import supply_for
-from actrec.supply import Supply
+from actrec.training.extraction import Extraction
+from actrec.training.inputs import extraction_for
 from actrec.video.reader import Decoder, VideoReader
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Builder:
             for name, each in features.items()
         }
 
-    def corpus(self, source: Source, features: Features) -> Corpus:
+    def checked_videos(self, source: Source, features: Features) -> CheckedVideos:
         """Build this last: reading a data set is the first real work."""
         self.check()
         dataset = source.read(features.base.suffixes)
@@ -140,12 +140,12 @@ class Builder:
             if not features.base.reads_video:
                 raise ActrecError("boxes_dir acts on extraction from videos, and these features come from files.")
             dataset = with_boxes(dataset, self.run.boxes_dir.expanduser())
-        return Corpus(dataset, features.base, self._reader)
+        return CheckedVideos(dataset, features.base, self._reader)
 
-    def supply(self, corpus: Corpus, features: Features) -> Supply:
+    def extraction(self, checked_videos: CheckedVideos, features: Features) -> Extraction:
         run = self.run
-        return supply_for(
-            corpus,
+        return extraction_for(
+            checked_videos,
             features,
             cache=Cache(run.cache_dir.expanduser()),
             precision=run.cache_precision,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import actrec
 from actrec.cli.model_options import load, parser_for
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 
 if TYPE_CHECKING:
     from actrec.datasets.table import Table
@@ -31,8 +31,8 @@ def _table(options: argparse.Namespace, classes: Sequence[str]) -> "Table | None
     """If any of its options is given."""
     from pydantic import ValidationError  # noqa: PLC0415 (--help does without these)
 
+    from actrec.core.settings import faults_of  # noqa: PLC0415
     from actrec.datasets.table import Table  # noqa: PLC0415
-    from actrec.settings import faults_of  # noqa: PLC0415
 
     columns = {role: name != "false" and name for role, _, name in (each.partition("=") for each in options.column)}
     every: dict[str, Any] = vars(options) | {"columns": columns}

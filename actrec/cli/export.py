@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from actrec.errors import ActrecError, VideoError
+from actrec.core.errors import ActrecError, VideoError
+from actrec.core.settings import faults_of
 from actrec.features.idt.export import export
 from actrec.features.idt.extractor import IDT, WITHOUT_SHORTCUTS
-from actrec.settings import faults_of
 from actrec.video.file import VideoFile
 
 SETTINGS = {

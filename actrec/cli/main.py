@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 
 COMMANDS = {
     "check": "describe a data set, find its faults, and estimate time and disk",

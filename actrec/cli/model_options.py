@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from actrec.recognizer import Recognizer
+    from actrec.model.recognizer import Recognizer
 
 
 def parser_for(command: str, description: str, written: str) -> argparse.ArgumentParser:
@@ -23,6 +23,6 @@ def parser_for(command: str, description: str, written: str) -> argparse.Argumen
 
 
 def load(options: argparse.Namespace) -> "Recognizer":
-    from actrec.recognizer import Recognizer  # noqa: PLC0415 (--help does without torch)
+    from actrec.model.recognizer import Recognizer  # noqa: PLC0415 (--help does without torch)
 
     return Recognizer.load(options.model, device=options.device, workers=options.workers)

@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from actrec.cli.config import Builder, resolved
 from actrec.cli.shard import FAILED_FILE, validate, write_failures
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.sweep.plan import Configuration, Plan
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.video.paths import is_table
 
 _PATH_KEYS = (

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from actrec.cli.model_options import load, parser_for
-from actrec.errors import VideoError
-from actrec.ownership import check_writable
-from actrec.spreadsheet import as_csv, class_headings
+from actrec.core.errors import VideoError
+from actrec.core.ownership import check_writable
+from actrec.core.spreadsheet import as_csv, class_headings
 
 if TYPE_CHECKING:
-    from actrec.recognizer import Prediction, Recognizer
-    from actrec.timeline import Segment
+    from actrec.model.recognizer import Prediction, Recognizer
+    from actrec.temporal.timeline import Segment
 
 Row = dict[str, Any]
 
@@ -49,7 +49,7 @@ def _row(path: Path, found: "Prediction | Segment | VideoError", **first: object
 
 
 def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Namespace) -> Iterator[Row]:
-    from actrec.evaluation.timeline_plot import plot_timeline  # noqa: PLC0415 (matplotlib is slow to import)
+    from actrec.temporal.plot import plot_timeline  # noqa: PLC0415 (matplotlib is slow to import)
 
     check_writable(options.output_dir)
     for path in paths:

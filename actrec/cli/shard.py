@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from actrec.cli.config import Builder
 from actrec.cli.extract import extract
-from actrec.errors import FAILURES, ActrecError, cause_of_failure
+from actrec.core.errors import FAILURES, ActrecError, cause_of_failure
+from actrec.core.hardware import available_cores
+from actrec.core.ownership import PRIVATE
+from actrec.core.share import WHOLE, JobShare
 from actrec.evaluation.results import MAIN
-from actrec.hardware import available_cores
-from actrec.ownership import PRIVATE
-from actrec.share import WHOLE, Share
 from actrec.sweep.plan import Configuration, Plan
 
 if TYPE_CHECKING:
     from actrec.sweep.conclusion import Conclusion
-    from actrec.sweep.family import Family
+    from actrec.sweep.group import VectorGroup
 
 FAILED_FILE = f"{PRIVATE}/failures.json"
 
@@ -38,87 +38,91 @@ def validate(plan: Plan, command: str) -> None:
     builders = [Builder(each.settings | {"device": "cpu"}) for each in plan.configurations]
     groups = ("classifier", "logger") if command == "train" else ()
     built = [[builder.build(group) for group in groups] for builder in builders]
-    leaders = [builders[family[0].number] for family in plan.families]
+    leaders = [builders[vector_group[0].number] for vector_group in plan.vector_groups]
     for builder in leaders:
         builder.build("dataset")
         for group in ("features", "encoder") if groups else ("features",):
             builder.build_each(group)
-    Builder.check(*builders, *(Builder(family[0].settings) for family in plan.families))
-    for builder, family in zip(leaders, plan.families, strict=True):
+    Builder.check(*builders, *(Builder(vector_group[0].settings) for vector_group in plan.vector_groups))
+    for builder, vector_group in zip(leaders, plan.vector_groups, strict=True):
         if groups:
             from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
 
-            (made := experiment(builder)).check(*(built[each.number][0] for each in family))
-            plan.check_folders(family, made.corpus.dataset.files)
+            (made := experiment(builder)).check(*(built[each.number][0] for each in vector_group))
+            plan.check_folders(vector_group, made.checked_videos.dataset.files)
         else:
-            builder.corpus(builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN]).check()
+            builder.checked_videos(
+                builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN]
+            ).check()
 
 
 class Shard:
     """`neighbours` jobs run on this host at once. They divide its workers, and take its GPUs in turn."""
 
     def __init__(self, *, folder: str, number: int, total: int, neighbours: int, threads: int) -> None:
-        self._plan, self._share, self._neighbours = Plan.load(Path(folder)), Share(number, total), neighbours
+        self._plan, self._share, self._neighbours = Plan.load(Path(folder)), JobShare(number, total), neighbours
         if threads:
             import_module("torch").set_num_threads(threads)
-        self._family = lru_cache(1)(self._new_family)
+        self._group = lru_cache(1)(self._new_group)
 
     def _builder(self, configuration: Configuration) -> Builder:
         settings = configuration.settings
         workers = settings["workers"] or max(available_cores() // self._neighbours, 1)
         return Builder(settings | {"workers": workers}, gpu=self._share.number)
 
-    def _new_family(self, index: int) -> "Family":
+    def _new_group(self, index: int) -> "VectorGroup":
         from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
-        from actrec.sweep.family import Family  # noqa: PLC0415
+        from actrec.sweep.group import VectorGroup  # noqa: PLC0415
 
-        members: Sequence[Configuration] = self._plan.families[index]
+        members: Sequence[Configuration] = self._plan.vector_groups[index]
         builder = self._builder(members[0])
-        return Family(
+        return VectorGroup(
             experiment(builder), {each.number: Builder(each.settings).build("classifier") for each in members}
         )
 
     def extract(self, phase: str) -> Any:
         share = self._share if phase == "extract" else WHOLE
-        summaries = [extract(self._builder(family[0]), share) for family in self._plan.families]
+        summaries = [extract(self._builder(vector_group[0]), share) for vector_group in self._plan.vector_groups]
         return {} if phase == "extract" else "\n".join(dict.fromkeys(summaries))
 
-    def _work(self, phase: str, family: "Family", index: int, failed: Mapping[int, str]) -> dict[int, str]:
+    def _work(self, phase: str, vector_group: "VectorGroup", index: int, failed: Mapping[int, str]) -> dict[int, str]:
         share = self._share
         if phase == "encode":
-            family.experiment.encode(share)
+            vector_group.experiment.encode(share)
             return {}
-        family.experiment.prepare(share if phase == "extract" else WHOLE)
+        vector_group.experiment.prepare(share if phase == "extract" else WHOLE)
         # Families with few stacks would otherwise all fall to the first job.
-        turned = Share((share.number + index) % share.total, share.total)
-        return {} if phase == "extract" else family.train(turned, failed=failed)
+        turned = JobShare((share.number + index) % share.total, share.total)
+        return {} if phase == "extract" else vector_group.train(turned, failed=failed)
 
     def train(self, phase: str) -> Any:
         """Return why configurations failed, by number, or at the end the summary."""
         plan, failures = self._plan, _read_failures(self._plan)
         conclusion = self._conclusion() if phase == "conclude" else None
-        for index, members in enumerate(plan.families):
+        for index, members in enumerate(plan.vector_groups):
             numbers = {each.number for each in members}
             failed = {number: cause for number, cause in failures.items() if number in numbers}
             try:
                 if not numbers <= failed.keys():
-                    failed |= self._work(phase, self._family(index), index, failed)
+                    failed |= self._work(phase, self._group(index), index, failed)
             except FAILURES as error:
                 failed = dict.fromkeys(numbers, cause_of_failure(error))
             failures |= {number: failed[number] for number in numbers & failed.keys()}
             if conclusion and not numbers <= failed.keys():
-                conclusion.record(self._family(index), failed)
+                conclusion.record(self._group(index), failed)
         return conclusion.conclude(failures) if conclusion else failures
 
     def _conclusion(self) -> "Conclusion":
         from actrec.sweep.conclusion import Conclusion  # noqa: PLC0415
 
-        def family_of(configuration: Configuration) -> "Family":
-            family = self._family(next(index for index, own in enumerate(self._plan.families) if configuration in own))
-            family.experiment.prepare()
-            return family
+        def group_of(configuration: Configuration) -> "VectorGroup":
+            vector_group = self._group(
+                next(index for index, own in enumerate(self._plan.vector_groups) if configuration in own)
+            )
+            vector_group.experiment.prepare()
+            return vector_group
 
-        return Conclusion(self._plan, family_of)
+        return Conclusion(self._plan, group_of)
 
 
 def run(command: str, phase: str, **shard: Any) -> Any:

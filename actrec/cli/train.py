@@ -7,11 +7,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from actrec.cli.config import Builder
+from actrec.core.ownership import OutputFolder
 from actrec.evaluation.outputs import write_outputs
 from actrec.evaluation.results import MAIN
-from actrec.experiment import Experiment, Pair
-from actrec.ownership import OutputFolder
-from actrec.transfer import Transfer
+from actrec.training.experiment import Experiment, Pair
+from actrec.training.transfer import Transfer
 
 
 def experiment(builder: Builder) -> Experiment:
@@ -19,10 +19,10 @@ def experiment(builder: Builder) -> Experiment:
     features, device = builder.loaded(features), builder.device
     wanted = any(value is not None for value in builder.settings["transfer"].values())
     transfer = builder.make("transfer", Transfer, features=features[MAIN]) if wanted else None
-    corpus = builder.corpus(source, features[MAIN])
+    checked_videos = builder.checked_videos(source, features[MAIN])
     return Experiment(
-        corpus=corpus,
-        pairs={name: Pair(builder.supply(corpus, features[name]), encoders[name]) for name in features},
+        checked_videos=checked_videos,
+        pairs={name: Pair(builder.extraction(checked_videos, features[name]), encoders[name]) for name in features},
         transfer=transfer,
         workers=builder.run.n_workers,
         seed=builder.run.seed,
@@ -36,7 +36,7 @@ def run(config: DictConfig) -> None:
     built, hydra = experiment(builder), HydraConfig.get()
     # A multirun comes here only through another sweeper than ours.
     folder = Path(hydra.runtime.output_dir) if hydra.mode == RunMode.MULTIRUN else builder.run.output_dir.expanduser()
-    (output := OutputFolder(folder, "training run", built.corpus.dataset.files)).check()
+    (output := OutputFolder(folder, "training run", built.checked_videos.dataset.files)).check()
     with tracker.run(folder, builder.settings) as tracked:
         result, recognizer = built.run(classifier)
         with output.replacing() as staging:

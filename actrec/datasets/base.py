@@ -10,9 +10,9 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
 
-from actrec.errors import ActrecError
-from actrec.settings import STRICT
-from actrec.task import Metric, Task
+from actrec.core.errors import ActrecError
+from actrec.core.settings import STRICT
+from actrec.core.task import Metric, Task
 from actrec.video.file import VideoFile
 from actrec.video.paths import VIDEO_SUFFIXES
 

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 from pydantic.dataclasses import dataclass
 
+from actrec.core.errors import ActrecError
+from actrec.core.settings import STRICT
 from actrec.datasets.own import SIDES
 from actrec.datasets.sheet import Sheet, plain
 from actrec.datasets.times import TIME, Unit
-from actrec.errors import ActrecError
-from actrec.settings import STRICT
 
 Heading = str | Literal[False] | int | None
 

@@ -3,9 +3,9 @@
 import numpy as np
 from tqdm import tqdm
 
+from actrec.core.errors import ActrecError
 from actrec.datasets import figures
 from actrec.datasets.base import Clip, Dataset, Source, Split
-from actrec.errors import ActrecError
 from actrec.video.paths import VIDEO_SUFFIXES, find_files
 from actrec.video.writer import write_video
 

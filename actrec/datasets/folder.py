@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from actrec.core.errors import ActrecError
+from actrec.core.ownership import is_output
 from actrec.datasets.base import Clip
 from actrec.datasets.own import SIDES, Listing, OwnSource, class_name
-from actrec.errors import ActrecError
-from actrec.ownership import is_output
 from actrec.video.examining import readable_files
 from actrec.video.paths import VIDEO_SUFFIXES, Finder, ignored_note, is_frame_folder, visible
 from actrec.video.writer import DRAWING

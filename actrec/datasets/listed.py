@@ -9,14 +9,14 @@ from pathlib import Path
 
 from pydantic.dataclasses import dataclass
 
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.scratch import temporary_folder
+from actrec.core.settings import STRICT
 from actrec.datasets.base import Clip, Source
 from actrec.datasets.folder import Folder
 from actrec.datasets.grouping import group_name
 from actrec.datasets.own import Listing, OwnSource, class_name
 from actrec.datasets.table import Table
-from actrec.errors import ActrecError, first_few
-from actrec.scratch import temporary_folder
-from actrec.settings import STRICT
 from actrec.video.arrays import Video, as_file
 from actrec.video.file import check_rate
 from actrec.video.info import ASSUMED_RATE

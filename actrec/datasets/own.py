@@ -11,12 +11,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.settings import STRICT
 from actrec.datasets.base import Clip, Dataset, Source, Split
 from actrec.datasets.folds import independent_clips, loosened, testing_folds
 from actrec.datasets.grouping import with_groups
 from actrec.datasets.ties import with_ties
-from actrec.errors import ActrecError, first_few
-from actrec.settings import STRICT
 from actrec.video.info import MAX_RATE
 from actrec.video.paths import VIDEO_SUFFIXES
 

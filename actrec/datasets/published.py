@@ -8,9 +8,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.task import Metric
 from actrec.datasets.base import Clip, Dataset, Source, Split
-from actrec.errors import ActrecError, first_few
-from actrec.task import Metric
 from actrec.video.paths import VIDEO_SUFFIXES, Finder, bare_name, visible
 
 ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".zip")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 
 MAX_BYTES = 100 * 10**6
 MAX_UNPACKED_BYTES = 5 * MAX_BYTES

@@ -14,6 +14,8 @@ from unicodedata import normalize
 
 from pydantic.dataclasses import dataclass
 
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.settings import STRICT
 from actrec.datasets.base import Clip
 from actrec.datasets.columns import (
     TIMES,
@@ -29,8 +31,6 @@ from actrec.datasets.grouping import group_name
 from actrec.datasets.own import SIDES, Listing, OwnSource, class_name
 from actrec.datasets.sheet import NoHeadingError, Sheet, read_sheet
 from actrec.datasets.times import Clock, Unit, decimal_marks
-from actrec.errors import ActrecError, first_few
-from actrec.settings import STRICT
 from actrec.video.examining import readable_files
 from actrec.video.file import VideoFile, check_rate
 from actrec.video.info import ASSUMED_RATE, VideoInfo

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.video.info import VideoInfo
 
 Unit = Literal["seconds", "milliseconds", "minutes", "frames"]

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import chain, takewhile, zip_longest
 from pathlib import Path
 
+from actrec.core.errors import ActrecError, first_few
 from actrec.datasets.base import Clip, Dataset
-from actrec.errors import ActrecError, first_few
 from actrec.video.paths import bare_name, find_files
 
 _BOXES = (".bb",)

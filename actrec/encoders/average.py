@@ -6,11 +6,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from actrec.descriptors import Channel, Descriptors
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.settings import checked
+from actrec.core.stage import State
 from actrec.encoders.base import Encoder, Fitting
 from actrec.encoders.normalization import Normalization, join
-from actrec.settings import checked
-from actrec.stage import State
 
 
 class Average(Encoder):

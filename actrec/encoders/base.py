@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from actrec.descriptors import Channel, Descriptors
-from actrec.errors import ActrecError
-from actrec.linalg import rows_at_once
-from actrec.stage import Stage
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.errors import ActrecError
+from actrec.core.linalg import rows_at_once
+from actrec.core.stage import Stage
 
 
 class Fitting(NamedTuple):

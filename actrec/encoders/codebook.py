@@ -9,8 +9,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from actrec.linalg import inner, rows_at_once
-from actrec.threads import Spread, spreading
+from actrec.core.linalg import inner, rows_at_once
+from actrec.core.threads import Spread, spreading
 
 Kind = Literal["global", "class_specific", "agglomerative"]
 

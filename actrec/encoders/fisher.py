@@ -8,15 +8,15 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from actrec.descriptors import Channel, Descriptors, columns
+from actrec.core.descriptors import Channel, Descriptors, columns
+from actrec.core.linalg import inner
+from actrec.core.settings import checked
+from actrec.core.stage import State, section, sections
 from actrec.encoders import pyramid
 from actrec.encoders.base import Encoder, Fitting, regrouped
 from actrec.encoders.gmm import GMM, MIN_MASS, PADDING, fit_gmm
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
-from actrec.linalg import inner
-from actrec.settings import checked
-from actrec.stage import State, section, sections
 
 MIN_ROWS_PER_COMPONENT = 20
 SPATIAL_TERMS = 6

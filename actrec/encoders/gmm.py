@@ -12,8 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from actrec.linalg import inner, rows_at_once
-from actrec.threads import Spread, spreading
+from actrec.core.linalg import inner, rows_at_once
+from actrec.core.threads import Spread, spreading
 
 BLOCK_CHUNKS = 8
 PADDING = 64

@@ -3,8 +3,8 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from actrec.compiling import kernel
-from actrec.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, maximum, splat, store
+from actrec.core.compiling import kernel
+from actrec.core.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, maximum, splat, store
 
 
 @kernel

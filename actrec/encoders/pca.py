@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from actrec.linalg import combine, gram, inner
+from actrec.core.linalg import combine, gram, inner
 
 CHUNK_ROWS = 16384
 MANY_ROWS = 4096

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from torch import Tensor
 
-from actrec.descriptors import Descriptors
+from actrec.core.descriptors import Descriptors
 
 HALVES, BANDS = 2, 3
 N_REGIONS = HALVES * BANDS

@@ -9,10 +9,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from actrec.core.settings import checked
 from actrec.encoders.codebook import Codebook, smallest
 from actrec.encoders.normalization import normalize, rooted, scaled
 from actrec.encoders.words import CodebookEncoder
-from actrec.settings import checked
 
 Residual = Literal["scalar", "codeword"]
 

@@ -11,13 +11,13 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from actrec.descriptors import Channel, Descriptors, columns
+from actrec.core.descriptors import Channel, Descriptors, columns
+from actrec.core.errors import ActrecError
+from actrec.core.settings import checked
+from actrec.core.stage import State, sections
 from actrec.encoders.base import Encoder, Fitting
 from actrec.encoders.codebook import Codebook, Kind, final_size, fit_codebook
 from actrec.encoders.normalization import Normalization, join
-from actrec.errors import ActrecError
-from actrec.settings import checked
-from actrec.stage import State, sections
 
 
 class CodebookEncoder(Encoder):

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import stdev
 from typing import NamedTuple
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.evaluation.outputs import FORMAT_VERSION
 
 # These have a column of their own, or say nothing about the method.

@@ -7,7 +7,7 @@ import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.evaluation.tracking import flat_key
 
 PAPER_SETTINGS = ("classifier.width", "classifier.depth", "classifier.dropout", "classifier.batch_size")

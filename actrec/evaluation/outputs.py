@@ -7,10 +7,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from actrec.core.spreadsheet import as_csv, class_headings
+from actrec.core.task import Curve
 from actrec.evaluation.results import Result
 from actrec.evaluation.thumbnails import thumbnail
-from actrec.spreadsheet import as_csv, class_headings
-from actrec.task import Curve
 
 FORMAT_VERSION = 1
 _COLUMNS = ("split", "path", "label", "predicted")

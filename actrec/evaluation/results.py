@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from actrec.core.task import Curve, Task, top_is_right
 from actrec.datasets.base import Clip
 from actrec.evaluation.interval import interval
-from actrec.task import Curve, Task, top_is_right
 
 N_CONFUSED_PAIRS = 5
 N_MISTAKES = 12

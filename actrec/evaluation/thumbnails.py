@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video.file import VideoFile
 from actrec.video.paths import VIDEO_SUFFIXES
 from actrec.video.reader import VideoReader, inspect

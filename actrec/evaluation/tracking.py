@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic.dataclasses import dataclass
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
+from actrec.core.settings import STRICT
 from actrec.evaluation.results import ClassResult, Result
-from actrec.settings import STRICT
 
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # W&B's own crash reports and telemetry
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from actrec.descriptors import Channel, Descriptors
-from actrec.errors import VideoError
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.errors import VideoError
 from actrec.features.transforms import Transform
 from actrec.video.arrays import Video, checked_frames
 from actrec.video.file import VideoFile

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 
+from actrec.core.settings import STRICT
 from actrec.features.base import BatchExtractor, Extractor, Features, Version, View
 from actrec.features.transforms import Transform
-from actrec.settings import STRICT
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)

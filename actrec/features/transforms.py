@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from actrec.errors import ActrecError
-from actrec.settings import STRICT
+from actrec.core.errors import ActrecError
+from actrec.core.settings import STRICT
 
 
 class Transform(ABC):

@@ -7,11 +7,11 @@ from statistics import fmean
 
 from tqdm import tqdm
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.evaluation.outputs import metrics_json, write_outputs
 from actrec.evaluation.results import SplitResult
 from actrec.evaluation.tracking import WandbTracker
-from actrec.sweep.family import BASELINE, Family
+from actrec.sweep.group import BASELINE, VectorGroup
 from actrec.sweep.plan import Configuration, Plan
 from actrec.sweep.plots import pictures
 from actrec.sweep.report import Contest, sweep_summary, write_report
@@ -23,7 +23,7 @@ class Conclusion:
     """`family_of` rebuilds a configuration's family, so that only one need be in memory at a time."""
 
     plan: Plan
-    family_of: Callable[[Configuration], Family]
+    group_of: Callable[[Configuration], VectorGroup]
     _rows: dict[int, Row] = field(default_factory=dict)
 
     def _tracker(self, configuration: Configuration, name: str) -> WandbTracker:
@@ -38,19 +38,19 @@ class Conclusion:
         number, name = configuration.number, Path(dataset["root"]).name
         return Row(number=number, settings=settings, contest=self.plan.contest(configuration), dataset=name)
 
-    def record(self, family: Family, failed: Mapping[int, str]) -> None:
+    def record(self, vector_group: VectorGroup, failed: Mapping[int, str]) -> None:
         """Write the files of a family's configurations, and log them, unless an earlier run into this folder did."""
-        svm = self._scored(family, BASELINE) if BASELINE not in failed else None
+        svm = self._scored(vector_group, BASELINE) if BASELINE not in failed else None
         finished = [
-            self.plan.configurations[number] for number in sorted(family.classifiers.keys() - {*failed, BASELINE})
+            self.plan.configurations[number] for number in sorted(vector_group.classifiers.keys() - {*failed, BASELINE})
         ]
         for configuration in tqdm(finished, desc="Writing results", unit="configuration", delay=2):
             number, overrides, settings = configuration
-            trials = family.trials(number)
-            result = family.experiment.result([trial.tested for trial in trials])
+            trials = vector_group.trials(number)
+            result = vector_group.experiment.result([trial.tested for trial in trials])
             row = replace(
                 self._blank(configuration),
-                trial=family.trial_key(number),
+                trial=vector_group.trial_key(number),
                 test_score=result.score,
                 val_scores=[trial.val_score for trial in trials],
                 val_losses=[trial.val_loss for trial in trials],
@@ -65,9 +65,9 @@ class Conclusion:
                     write_outputs(result, staging, settings, overrides)
 
     @staticmethod
-    def _scored(family: Family, number: int) -> tuple[float, float]:
-        trials = family.trials(number)
-        return fmean(each.val_score for each in trials), family.experiment.result(
+    def _scored(vector_group: VectorGroup, number: int) -> tuple[float, float]:
+        trials = vector_group.trials(number)
+        return fmean(each.val_score for each in trials), vector_group.experiment.result(
             [each.tested for each in trials]
         ).score
 
@@ -75,20 +75,20 @@ class Conclusion:
         """Save the first split's winner as a model, beside the scores of each split's winner."""
         chosen, splits, notes = winners(rivals), list[SplitResult](), list[str]()
         for index, row in reversed(list(enumerate(chosen))):  # the first last, whose family the model needs
-            family = self.family_of(configuration := self.plan.configurations[row.number])
-            tested = [trial.tested for trial in family.trials(row.number)]
+            vector_group = self.group_of(configuration := self.plan.configurations[row.number])
+            tested = [trial.tested for trial in vector_group.trials(row.number)]
             if not index:  # on a GPU a stack rounds differently, and the predictions must be the saved model's
-                tested[0] = family.experiment.test(
-                    family.classifiers[row.number], family.experiment.corpus.dataset.splits[0]
+                tested[0] = vector_group.experiment.test(
+                    vector_group.classifiers[row.number], vector_group.experiment.checked_videos.dataset.splits[0]
                 )
-            result = family.experiment.result(tested)
+            result = vector_group.experiment.result(tested)
             splits.insert(0, split := result.splits[index])
             how = (
                 "was best on validation videos" if row.val_score >= 0 else "came first, with too few videos to validate"
             )
             own = [note for note in result.notes if note.startswith(f"Split {split.number}:")]
             notes[:0] = [f"Split {split.number}: Configuration {row.number} ({row.label}) {how}.", *own]
-        recognizer, last_notes = family.experiment.model(family.classifiers[configuration.number])
+        recognizer, last_notes = vector_group.experiment.model(vector_group.classifiers[configuration.number])
         general = [note for note in result.notes if not note.startswith("Split ")]
         result = replace(result, splits=splits, notes=[*general, *notes, *last_notes])
         within = self.plan.winner_folder(rivals[0].contest)

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from actrec.atomic import atomic_path
-from actrec.ownership import PRIVATE, OutputFolder
+from actrec.core.atomic import atomic_path
+from actrec.core.ownership import PRIVATE, OutputFolder
 
 FILE_NAME = f"{PRIVATE}/plan.json"
 AFTER_THE_VECTORS = ("classifier", "trainer", "logger")
@@ -44,7 +44,7 @@ class Plan:
         return cls(folder, [Configuration(*each) for each in json.loads((folder / FILE_NAME).read_bytes())])
 
     @cached_property
-    def families(self) -> list[list[Configuration]]:
+    def vector_groups(self) -> list[list[Configuration]]:
         """The configurations, grouped by the vectors that their classifiers read."""
         groups: dict[str, list[Configuration]] = {}
         for each in self.configurations:
@@ -77,9 +77,9 @@ class Plan:
         """Within the sweep's."""
         return Path(f"dataset{contest + 1}") if len(self.contests) > 1 else Path()
 
-    def check_folders(self, family: Sequence[Configuration], inputs: Sequence[Path]) -> None:
-        self.output(inputs).check(self.winner_folder(self.contest(family[0])))
-        for each in family:
+    def check_folders(self, vector_group: Sequence[Configuration], inputs: Sequence[Path]) -> None:
+        self.output(inputs).check(self.winner_folder(self.contest(vector_group[0])))
+        for each in vector_group:
             self.output_of(each.number).check()
 
     def shared_settings(self) -> dict[str, str]:

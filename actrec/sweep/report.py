@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from actrec.errors import first_few
+from actrec.core.errors import first_few
+from actrec.core.spreadsheet import as_csv
 from actrec.evaluation.outputs import render, write_texts
 from actrec.evaluation.results import Result
-from actrec.spreadsheet import as_csv
 from actrec.sweep.plan import BEFORE_THE_FOLDS
 from actrec.sweep.table import N_TOP, Row, ranking, ranking_table, sweep_table, top, winners
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier, Tested, TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier, Inputs, chosen_epoch, reduced
-from actrec.errors import FAILURES, cause_of_failure
-from actrec.stage import State
+from actrec.core.errors import FAILURES, cause_of_failure
+from actrec.core.stage import State
 
 Compute = Callable[[], dict[str, Tensor]]
 
@@ -49,7 +49,7 @@ def stacks(classifiers: Iterable[Classifier], size: Callable[[HybridClassifier],
     return found
 
 
-class Bench:
+class TrialRunner:
     """Tries classifiers on the training set and test vectors that `load` gives, which it calls only if it must.
 
     `remember` may cache, under a key, the tensors that a function computes.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 from actrec.video.file import check_rate
 from actrec.video.info import check_size
 from actrec.video.writer import write_video

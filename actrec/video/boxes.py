@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from actrec.errors import ActrecError
+from actrec.core.errors import ActrecError
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video.source import Picture, Source
 
 SAME_FRAME_DIFFERENCE = 2

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from actrec.errors import VideoError
-from actrec.hardware import available_cores
+from actrec.core.errors import VideoError
+from actrec.core.hardware import available_cores
 from actrec.video.file import VideoFile
 
 MAX_THREADS = 8  # more would only wait for Python's lock

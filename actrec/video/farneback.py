@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.simd import (
+from actrec.core.compiling import kernel
+from actrec.core.simd import (
     LANES,
     absolute,
     clamp,

@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from av.video.reformatter import VideoReformatter
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video.info import check_size
 from actrec.video.source import Picture, Source
 

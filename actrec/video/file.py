@@ -7,12 +7,12 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from actrec.errors import ActrecError, VideoError
+from actrec.core.errors import ActrecError, VideoError
+from actrec.core.remembered import remembered
 from actrec.video.images import numbered_series
 from actrec.video.index import Index, index_of
 from actrec.video.info import MAX_RATE, VideoInfo
 from actrec.video.paths import visible
-from actrec.video.remembered import remembered
 
 _EMPTY_SIZE = 20  # what gzip makes of nothing
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from actrec.simd import planes
+from actrec.core.simd import planes
 from actrec.video import farneback
 from actrec.video.median import median5
 from actrec.video.resample import Resampler

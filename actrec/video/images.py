@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video import seq
 from actrec.video.info import check_size
 from actrec.video.source import Picture, Source

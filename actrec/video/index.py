@@ -9,12 +9,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
+from actrec.core.remembered import remembered
 from actrec.video.corrections import Levels, has_dark_sides, picture_within_bars
 from actrec.video.images import images_of
 from actrec.video.info import ASSUMED_RATE, VideoInfo, check_size
 from actrec.video.paths import visible
-from actrec.video.remembered import remembered
 from actrec.video.scan import scan
 from actrec.video.source import Picture, Source, keeping_places
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 
 ASSUMED_RATE = 25
 MAX_RATE = 1000

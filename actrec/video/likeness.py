@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video.examining import for_each
 from actrec.video.file import VideoFile
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.simd import LANES, clamp, inline, load, maximum, minimum, replicate_edges, store
+from actrec.core.compiling import kernel
+from actrec.core.simd import LANES, clamp, inline, load, maximum, minimum, replicate_edges, store
 
 
 @inline

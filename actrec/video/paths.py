@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from actrec.errors import ActrecError, first_few
-from actrec.ownership import is_output
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.ownership import is_output
 from actrec.video.images import TIFF_SUFFIXES, is_stack, numbered_series
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.settings import STRICT
+from actrec.core.settings import STRICT
 from actrec.video.boxes import check_boxes, read_boxes, with_mask
 from actrec.video.decord_source import Decord
 from actrec.video.ffmpeg import Track, Unordered

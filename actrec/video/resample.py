@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.simd import LANES, inline, load, splat, store, store_fours
+from actrec.core.compiling import kernel
+from actrec.core.simd import LANES, inline, load, splat, store, store_fours
 
 
 class Bands(NamedTuple):

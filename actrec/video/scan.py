@@ -15,7 +15,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 from actrec.video.ffmpeg import (
     MAX_REORDER,
     PACKET,

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from actrec.errors import VideoError
+from actrec.core.errors import VideoError
 
 HEADER_SIZE = 1024
 _HEADER = struct.Struct("<I564xI12xd")

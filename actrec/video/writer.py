@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actrec.atomic import atomic_path
+from actrec.core.atomic import atomic_path
 
 RATE = 25
 DRAWING = "Trajectories drawn by actrec"  # the comment of a video that is never to be trained on

@@ -16,13 +16,13 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from actrec.descriptors import Channel, Descriptors
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.linalg import has_bfloat16
+from actrec.core.settings import STRICT, describe
+from actrec.core.stage import State, fingerprint
 from actrec.features.base import BatchExtractor, Window
 from actrec.features.deep.inference import InFloat32, for_inference
 from actrec.features.deep.windows import Recipe, cut, sides, sliding
-from actrec.linalg import has_bfloat16
-from actrec.settings import STRICT, describe
-from actrec.stage import State, fingerprint
 
 GPU_BATCH_FACTOR = 8
 PRECISE_SHARE = 1 / 4  # maps of this share of the frame's width, and larger, stay in float32

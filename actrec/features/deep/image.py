@@ -9,13 +9,13 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from actrec.descriptors import Channel
-from actrec.errors import ActrecError
+from actrec.core.descriptors import Channel
+from actrec.core.errors import ActrecError
+from actrec.core.settings import STRICT
+from actrec.core.stage import State
 from actrec.features.deep.backbone import Backbone, as_images, unit_channel
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
 from actrec.features.deep.windows import Recipe, cut, padded, sides
-from actrec.settings import STRICT
-from actrec.stage import State
 
 
 class OnImages(nn.Sequential):

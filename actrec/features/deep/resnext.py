@@ -9,15 +9,15 @@ import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from actrec.descriptors import Channel
-from actrec.errors import ActrecError
+from actrec.core.descriptors import Channel
+from actrec.core.errors import ActrecError
+from actrec.core.settings import STRICT
+from actrec.core.stage import State
 from actrec.features.deep.backbone import unit_channel
 from actrec.features.deep.kinetics import pytorchvideo
 from actrec.features.deep.tunable import Tunable
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
 from actrec.features.deep.windows import Recipe
-from actrec.settings import STRICT
-from actrec.stage import State
 
 DEPTHS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 KINETICS_MEAN = (114.7748, 107.7354, 99.4750)

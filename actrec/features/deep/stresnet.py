@@ -12,13 +12,13 @@ import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from actrec.descriptors import Channel
+from actrec.core.descriptors import Channel
+from actrec.core.settings import STRICT
+from actrec.core.stage import State
 from actrec.features.deep.backbone import as_images, unit_channel
 from actrec.features.deep.tunable import Tunable
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
 from actrec.features.deep.windows import IMAGENET_MEAN, IMAGENET_STD, Recipe
-from actrec.settings import STRICT
-from actrec.stage import State
 from actrec.video.flow import with_flow
 
 STEPS, FLOWS, TAPS = 5, 10, 3

@@ -13,10 +13,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from actrec.descriptors import Channel
+from actrec.core.descriptors import Channel
+from actrec.core.settings import STRICT
 from actrec.features.deep.backbone import Backbone
 from actrec.features.deep.windows import CENTRE, cut
-from actrec.settings import STRICT
 
 N_SCALES = 5
 PLACES = (CENTRE, (0, 0), (0, 1), (1, 0), (1, 1))

@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError, first_few
-from actrec.stage import State
+from actrec.core.errors import ActrecError, first_few
+from actrec.core.stage import State
 
 FILE_SUFFIXES = (".bin", ".pt", ".pth", ".pyth", ".safetensors")
 REPOSITORY_FILES = ("model.safetensors", "pytorch_model.bin")

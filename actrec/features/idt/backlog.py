@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.compiling import kernel
+from actrec.core.compiling import kernel
+from actrec.core.simd import aligned_zeros, clamp
 from actrec.features.idt.histograms import SLOTS, add_histograms
 from actrec.features.idt.layout import Layout, histogram_order
 from actrec.features.idt.tracks import END_FRAME, HEADER_SIZE, SCALE
-from actrec.simd import aligned_zeros, clamp
 
 
 class Trajectories(NamedTuple):

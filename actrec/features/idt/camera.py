@@ -5,8 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.simd import LANES, absolute, inline, load, prefetch, ramp, splat, store, where
+from actrec.core.compiling import kernel
+from actrec.core.simd import LANES, absolute, inline, load, prefetch, ramp, splat, store, where
 
 MIN_PAIRS = 51
 MIN_INLIERS = 26

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.simd import LANES, highest, inline, load, maximum, ramp, splat, sqrt, store, where
+from actrec.core.compiling import kernel
+from actrec.core.simd import LANES, highest, inline, load, maximum, ramp, splat, sqrt, store, where
 
 QUALITY = 0.001
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from actrec.compiling import kernel
+from actrec.core.compiling import kernel
 from actrec.features.idt.extractor import IDT
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y
 from actrec.video.file import VideoFile

@@ -10,15 +10,15 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.descriptors import Channel, Descriptors
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.settings import STRICT
+from actrec.core.simd import planes
 from actrec.features.base import Extractor
 from actrec.features.idt.backlog import Backlog, Trajectories
 from actrec.features.idt.corners import corner_strength
 from actrec.features.idt.layout import Layout
 from actrec.features.idt.motion import Compensation, Homography, Motion
 from actrec.features.idt.tracks import END_FRAME, MEAN_X, MEAN_Y, Tracks
-from actrec.settings import STRICT
-from actrec.simd import planes
 from actrec.video.file import VideoFile
 from actrec.video.flow import Level, pyramid
 

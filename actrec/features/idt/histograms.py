@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.features.idt.corners import mirror_edges, mirrored
-from actrec.simd import (
+from actrec.core.compiling import kernel
+from actrec.core.simd import (
     LANES,
     absolute,
     aligned_zeros,
@@ -31,6 +30,7 @@ from actrec.simd import (
     store_fours,
     where,
 )
+from actrec.features.idt.corners import mirror_edges, mirrored
 
 DIRECTIONS = 8
 STILL_BIN = 10

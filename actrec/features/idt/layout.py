@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.descriptors import Channel, Descriptors
+from actrec.core.compiling import kernel
+from actrec.core.descriptors import Channel, Descriptors
 from actrec.features.idt.histograms import BINS, DIRECTIONS, SLOTS
 
 

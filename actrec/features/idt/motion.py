@@ -6,8 +6,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from actrec.core.simd import planes
 from actrec.features.idt import camera, corners
-from actrec.simd import planes
 from actrec.video.flow import Level, PyramidFlow
 
 Homography = Literal["reference", "quick"]

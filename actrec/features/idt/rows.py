@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 
-from actrec.descriptors import Channel, Descriptors
-from actrec.errors import VideoError
+from actrec.core.descriptors import Channel, Descriptors
+from actrec.core.errors import VideoError
+from actrec.core.settings import STRICT
 from actrec.features.base import Extractor
 from actrec.features.idt.layout import Layout
 from actrec.features.idt.tracks import END_FRAME, HEADER_SIZE
-from actrec.settings import STRICT
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
 

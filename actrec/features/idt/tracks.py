@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from actrec.compiling import kernel
-from actrec.simd import clamp, inline
+from actrec.core.compiling import kernel
+from actrec.core.simd import clamp, inline
 
 # Thresholds in full-size pixels.
 STATIC_SPREAD = np.sqrt(3)

@@ -1,0 +1,109 @@
+"""One video's descriptors for a saved model. They pass through a temporary cache, exactly as they do in training."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from threading import Event
+
+import numpy as np
+from torch import Tensor
+
+from actrec.cache.descriptor_file import Precision
+from actrec.cache.descriptors import DescriptorStore, OnFrame
+from actrec.cache.store import Cache
+from actrec.core.errors import VideoError
+from actrec.core.scratch import temporary_folder
+from actrec.extraction.batched import extract_batched
+from actrec.extraction.filling import divided
+from actrec.features.base import BatchExtractor
+from actrec.model.branch import Branch, fused
+from actrec.video.activity import FINE_SIDE, is_still, small_actor
+from actrec.video.file import VideoFile
+from actrec.video.reader import VideoReader, inspect
+
+Progress = Callable[[float], object]
+
+NO_MOTION = "no motion seen"
+MIN_ACTOR_PIXELS = 40  # at the working size
+MIN_ACTOR_SHARE = 0.25
+
+
+def _extract(store: DescriptorStore, file: VideoFile, workers: int, on_frame: OnFrame) -> None:
+    if isinstance(store.features, BatchExtractor):
+        if causes := extract_batched(store, [file], workers=workers, on_frame=on_frame):
+            raise VideoError(causes[file.digest])
+        return
+    stopped = Event()
+
+    def step() -> None:
+        if stopped.is_set():
+            raise InterruptedError
+        on_frame()
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            list(pool.map(lambda share: store.extract(file, share, step), divided(store.missing(file), workers)))
+        finally:
+            stopped.set()
+
+
+@dataclass(frozen=True)
+class DescribedVideo:
+    file: VideoFile
+    branches: Sequence[Branch]
+    stores: Sequence[DescriptorStore]
+
+    @property
+    def shows_motion(self) -> bool:
+        """Trajectories prove motion. A network describes any picture, so with one the frames are compared."""
+        networks = [isinstance(store.features, BatchExtractor) for store in self.stores]
+        if any(store.count(self.file) for store, network in zip(self.stores, networks, strict=True) if not network):
+            return True
+        return any(networks) and not is_still(self.stores[0].reader.frames(self.file))
+
+    def doubt(self, largest_side: int | None) -> str | None:
+        """Why the video should get no label. `largest_side` is the training videos', in pixels.
+
+        Shrinking a frame can leave its actor too small to describe. That is looked for where no motion was seen, and
+        where the frame is so much larger than any in training that the model cannot have met such actors.
+        """
+        reader, moves = self.stores[0].reader, self.shows_motion
+        if self.branches[0].features.base.reads_video:
+            info = inspect(self.file)
+            own, working = min(info.picture[2:] if info.picture else info.shape), min(reader.shape(info))
+            if own >= 2 * (working if not moves else largest_side or np.inf):
+                finer = replace(reader, short_side=min(own, FINE_SIDE), least_side=None)
+                limit = min(MIN_ACTOR_PIXELS / working, MIN_ACTOR_SHARE)
+                if share := small_actor(finer.frames(self.file, stride=4), limit):
+                    return (
+                        f"what moves is too small: {share * own:.0f} pixels of {own}, which shrink to "
+                        f"{share * working:.0f}; crop the video around it"
+                    )
+        return None if moves else NO_MOTION
+
+    def vector(self, part: tuple[float, float] | None = None) -> Tensor:
+        """Of the whole video, or of a `part` given in fractions of it."""
+        streams = [store.chunks_within(self.file, *part) if part else store.chunks(self.file) for store in self.stores]
+        vectors = [branch.encoder(chunks) for branch, chunks in zip(self.branches, streams, strict=True)]
+        return fused(vectors, [branch.weight for branch in self.branches])
+
+
+@contextmanager
+def described(
+    file: VideoFile,
+    branches: Sequence[Branch],
+    reader: VideoReader,
+    precision: Precision,
+    *,
+    workers: int,
+    progress: Progress,
+) -> Iterator[DescribedVideo]:
+    """`progress` is called with each further share of the video that is done."""
+    info = branches[0].features.base.inspect(file)
+    total = sum(reader.length(info, version.stride) for branch in branches for version in branch.features.versions)
+    with temporary_folder() as folder:
+        stores = [DescriptorStore(Cache(folder), branch.features, reader, precision) for branch in branches]
+        for store in stores:
+            _extract(store, file, workers, lambda: progress(1 / max(total, 1)))
+        yield DescribedVideo(file, branches, stores)

@@ -1,0 +1,223 @@
+"""A model's folder: its settings as JSON, and its tensors. docs/formats.md describes it."""
+
+import json
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from actrec.cache.descriptor_file import Precision
+from actrec.cache.fitted import write_tensors
+from actrec.classifiers.base import Classifier
+from actrec.classifiers.best import BestClassifier
+from actrec.classifiers.hybrid import HybridClassifier
+from actrec.classifiers.svm import GaussianSVM, LinearSVM
+from actrec.core.atomic import atomic_path
+from actrec.core.errors import ActrecError
+from actrec.core.ownership import MODEL_FILES, is_model, read_json, record_of
+from actrec.core.settings import describe, faults_of, rebuild
+from actrec.core.stage import State, fingerprint, section, sections
+from actrec.encoders.average import Average
+from actrec.encoders.fisher import FisherEncoder
+from actrec.encoders.rvlad import HFV, LLC, RVLAD
+from actrec.encoders.words import VLAD, SoftAssignment, VectorQuantization
+from actrec.features.base import Features
+from actrec.features.dafs import DAFS
+from actrec.features.deep.backbone import Backbone
+from actrec.features.deep.image import TimmModel
+from actrec.features.deep.kinetics import KineticsModel
+from actrec.features.deep.resnext import ResNeXt3D
+from actrec.features.deep.stresnet import STResNet
+from actrec.features.deep.tunable import Tuning
+from actrec.features.deep.xclip import XCLIP
+from actrec.features.idt import IDT
+from actrec.features.idt.rows import IDTRows
+from actrec.features.transforms import Transform, Zoom
+from actrec.model.branch import Branch
+from actrec.video.reader import VideoReader
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+SETTINGS_FILE, WEIGHTS_FILE = MODEL_FILES
+
+_PLAIN = ("classes", "multi_label", "precision", "clip_seconds", "largest_side")
+_KINDS = (
+    *(VideoReader, IDT, IDTRows, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
+    *(FisherEncoder, Average, VectorQuantization, SoftAssignment, VLAD, LLC, RVLAD, HFV),
+    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier),
+)
+
+
+def _sizes(features: Features) -> str:
+    return ", ".join(f"{channel.name} {channel.size}" for channel in features.base.channels)
+
+
+def _check_replacement(folder: object, own: Features, other: Features) -> None:
+    """Trajectories of any make can share an encoder, but a network's descriptors mean nothing to another's."""
+    if own.base.channels != other.base.channels:
+        raise ActrecError(f"{folder} encodes {_sizes(own)}, but these features give {_sizes(other)}.")
+    if isinstance(own, Backbone) and isinstance(other, Backbone) and fingerprint(own.state) != fingerprint(other.state):
+        raise ActrecError(f"{folder} was made with a backbone that has other weights than these features.")
+
+
+def _restored(branch: Branch, state: State, device: torch.device) -> Branch:
+    branch.encoder.restore(section(state, "encoder"))
+    branch.encoder.to(device)
+    if isinstance(branch.features, Backbone):
+        return branch._replace(features=branch.features.loaded(section(state, "features"), device=device))
+    return branch
+
+
+def _tensors(branches: Sequence[Branch], classifier: Classifier) -> dict[str, Tensor]:
+    states: dict[str, State] = {"classifier": classifier.tensors()}
+    for index, (features, encoder, _) in enumerate(branches):
+        states[f"branches.{index}.encoder"] = encoder.tensors()
+        if isinstance(features, Backbone):  # copied, since two branches may have read one file
+            states[f"branches.{index}.features"] = {name: x.clone() for name, x in features.state.items()}
+    return {f"{prefix}.{name}": tensor for prefix, state in states.items() for name, tensor in state.items()}
+
+
+class _Versions(BaseModel):
+    features: int
+    encoder: int
+    transforms: list[int | str] | None = None
+
+
+class _Branch(BaseModel):
+    features: dict[str, Any]
+    encoder: dict[str, Any]
+    weight: PositiveFloat
+
+
+class _Settings(BaseModel):
+    """What model.json must hold."""
+
+    classes: Annotated[list[str], Field(min_length=2)]
+    multi_label: bool
+    precision: Precision
+    clip_seconds: float
+    largest_side: PositiveInt | None = None
+    reader: dict[str, Any]
+    classifier: dict[str, Any]
+    branches: Annotated[list[_Branch], Field(min_length=1)]
+    versions: list[_Versions]
+    weights_fingerprint: str
+    trained_on: list[str]
+
+
+def _versions(branch: Branch) -> _Versions:
+    transforms = [each.transform.version for each in branch.features.versions if each.transform]
+    return _Versions(features=branch.features.base.version, encoder=branch.encoder.version, transforms=transforms)
+
+
+def _fingerprint_in(folder: Path) -> str | None:
+    return read_json(folder / SETTINGS_FILE)["weights_fingerprint"] if is_model(folder) else None
+
+
+def model_folder(place: Path) -> Path:
+    """From a model's folder, its model.json, or its run's folder."""
+    if place.name == SETTINGS_FILE:
+        return place.parent
+    if not (place / SETTINGS_FILE).exists() and (place / "model").is_dir():
+        return place / "model"
+    if _fingerprint_in(place / "model") not in (None, _fingerprint_in(place)):
+        raise ActrecError(f"{place} holds two models. Name {place / 'model'} or {place / SETTINGS_FILE}.")
+    return place
+
+
+def _check_room(folder: Path, own_fingerprint: str) -> None:
+    """A saved model may replace another, but not one that a run's scores describe, and nothing else."""
+    if not is_model(folder) and (foreign := [name for name in MODEL_FILES if (folder / name).exists()]):
+        raise ActrecError(f"{folder / foreign[0]} is not a part of an actrec model. Save to another folder.")
+    for run, model in ((folder, folder / "model"), (folder.parent, folder)):
+        is_runs = model.name == "model" and (record := record_of(run)) and f"model/{SETTINGS_FILE}" in record.files
+        if is_runs and _fingerprint_in(model) != own_fingerprint:
+            raise ActrecError(f"{run} holds a run's results and their model. Save this one to another folder.")
+
+
+def write_model(folder: Path, parts: Mapping[str, Any]) -> None:
+    """`parts` are the fields of a `Recognizer`."""
+    weights = _tensors(parts["branches"], parts["classifier"])
+    settings = {
+        "format_version": FORMAT_VERSION,
+        **{name: describe(parts[name]) for name in (*_PLAIN, "reader", "classifier")},
+        "branches": [describe(branch._asdict()) for branch in parts["branches"]],
+        "versions": [_versions(branch).model_dump() for branch in parts["branches"]],
+        "weights_fingerprint": fingerprint(weights),
+        "trained_on": sorted(parts["trained_on"]),
+    }
+    _check_room(folder, settings["weights_fingerprint"])
+    with atomic_path(folder / SETTINGS_FILE) as text, atomic_path(folder / WEIGHTS_FILE) as binary:
+        write_tensors(weights, binary)
+        text.write_text(json.dumps(settings, indent=2) + "\n")
+
+
+def _check_versions(folder: Path, branch: Branch, saved: _Versions) -> None:
+    """A stage of another version gives other numbers than the classifier was fitted on."""
+    now = _versions(branch)
+    for name, then, current in (("features", saved.features, now.features), ("encoder", saved.encoder, now.encoder)):
+        if then != current:
+            advice = "It needs a newer actrec" if then > current else "Train it again, or use the code that made it"
+            raise ActrecError(f"{folder} was made with version {then} of its {name}, and this is {current}. {advice}.")
+    if now.transforms and saved.transforms not in (None, now.transforms):
+        log.warning("A transform has been edited since %s was trained. If it acts differently, train again.", folder)
+
+
+def _built(
+    folder: Path, settings: _Settings, weights: State, kinds: Sequence[type], device: torch.device
+) -> dict[str, Any]:
+    """The reader, the branches and the classifier."""
+    built = rebuild(settings.model_dump(include={"reader", "branches", "classifier"}), kinds)
+    if not isinstance(built["reader"], VideoReader):
+        raise TypeError("the reader is no VideoReader")
+    states = zip(built["branches"], sections(weights, "branches"), strict=True)
+    built["branches"] = branches = [_restored(Branch(**branch), state, device) for branch, state in states]
+    for branch, saved in zip(branches, settings.versions, strict=True):
+        _check_versions(folder, branch, saved)
+    built["classifier"].restore(section(weights, "classifier"))
+    scores = built["classifier"].to(device).scores(torch.cat([branch.encoder([]) for branch in branches])[None])
+    if scores.shape[1] != len(set(settings.classes)) or scores.shape[1] != len(settings.classes):
+        raise ValueError(f"its weights are for {scores.shape[1]} different classes")
+    return built
+
+
+def read_model(
+    folder: Path, device: torch.device, transforms: Iterable[type[Transform]], features: Features | None
+) -> dict[str, Any]:
+    """The fields of a `Recognizer`."""
+    try:
+        found = json.loads((folder / SETTINGS_FILE).read_bytes())
+        if (version := found["format_version"]) != FORMAT_VERSION:
+            raise ActrecError(f"{folder} has format version {version}, which needs a newer actrec.")
+        weights = load_file(folder / WEIGHTS_FILE)
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise ActrecError(
+            f"{folder} is not a whole model ({error}). Expected the {SETTINGS_FILE} and {WEIGHTS_FILE} "
+            "that training writes to output_dir/model."
+        ) from error
+    try:
+        settings = _Settings(**found)
+        if fingerprint(weights) != settings.weights_fingerprint:
+            raise ActrecError(f"{folder / WEIGHTS_FILE} does not belong to {SETTINGS_FILE}. Copy both from one run.")
+        for branch in settings.branches if features else ():  # its own views may name a transform of the user's
+            branch.features = branch.features.get("extractor", branch.features)
+        built = _built(folder, settings, weights, (*_KINDS, *transforms), device)
+    except torch.OutOfMemoryError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = "; ".join(faults_of(error))[:300] if isinstance(error, ValidationError) else repr(error)
+        raise ActrecError(
+            f"{folder / SETTINGS_FILE} does not describe the weights beside it ({cause}). If it was edited, undo that: "
+            "only the classes' names may be changed."
+        ) from error
+    if features:
+        _check_replacement(folder, built["branches"][0].features, features)
+        built["branches"][0] = built["branches"][0]._replace(features=features)
+    return built | settings.model_dump(include=set(_PLAIN)) | {"trained_on": frozenset(settings.trained_on)}

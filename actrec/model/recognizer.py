@@ -1,0 +1,249 @@
+"""A trained model with all that it needs to label a video."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from actrec.cache.descriptor_file import Precision
+from actrec.classifiers.base import Classifier
+from actrec.core.errors import ActrecError, VideoError
+from actrec.core.hardware import available_cores, choose_device
+from actrec.core.scratch import temporary_folder
+from actrec.core.task import Task
+from actrec.core.threads import map_ahead, single_threaded_pool
+from actrec.features.base import Features
+from actrec.features.transforms import Transform
+from actrec.model.branch import Branch
+from actrec.model.described import NO_MOTION, DescribedVideo, Progress, described
+from actrec.model.files import model_folder, read_model, write_model
+from actrec.temporal import timeline
+from actrec.video.activity import moving_stretches
+from actrec.video.arrays import Video, as_file
+from actrec.video.file import VideoFile
+from actrec.video.paths import files_in, is_frame_folder
+from actrec.video.reader import MAX_SHORT_SIDE, VideoReader, inspect, rate_note
+from actrec.video.source import keeping_places
+from actrec.video.writer import RATE
+
+log = logging.getLogger(__name__)
+
+MIN_WINDOW_SECONDS, MAX_WINDOW_SECONDS = 1, 10
+
+StrPath = str | PathLike[str]
+
+
+class _Answer(NamedTuple):
+    labels: tuple[str, ...]
+    scores: dict[str, float]
+
+
+class Prediction(_Answer):
+    """`scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
+    others that are more likely than not. If no motion was seen, or too little, both are empty, and `note` says so.
+    """
+
+    note: str | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self.labels[0] if self.labels else None
+
+
+class Scored(NamedTuple):
+    """A video's probabilities, in the order of the classes, even if there is a `doubt` that withholds its label."""
+
+    scores: list[float]
+    doubt: str | None
+
+
+def _bar(total: int, title: str) -> tqdm:
+    """A terminal's is erased at the end. A log gets one only if the work is long."""
+    delay = 0 if sys.stderr.isatty() else 3
+    return tqdm(total=total, desc=title, delay=delay, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+
+
+def _advance(bar: tqdm) -> Progress:
+    return lambda share: bar.update(min(share, max((bar.total or 0) - bar.n, 0)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recognizer:
+    """`clip_seconds` is the training clips' median length, `largest_side` their longest short side, and
+    `trained_on` identifies them.
+
+    `workers` is the number of threads that it uses, and is not saved.
+    """
+
+    reader: VideoReader
+    branches: Sequence[Branch] = field(repr=False)
+    precision: Precision
+    classifier: Classifier = field(repr=False)
+    classes: Sequence[str]
+    multi_label: bool = False
+    clip_seconds: float
+    largest_side: int | None = None
+    trained_on: frozenset[str] = field(default=frozenset(), repr=False)
+    workers: int = field(default_factory=available_cores)
+
+    @property
+    def task(self) -> Task:
+        return Task(
+            classes=self.classes, metric="mAP" if self.multi_label else "accuracy", multi_label=self.multi_label
+        )
+
+    def _described(self, file: VideoFile, workers: int, progress: Progress) -> AbstractContextManager[DescribedVideo]:
+        return described(file, self.branches, self.reader, self.precision, workers=workers, progress=progress)
+
+    def _scores(self, vector: Tensor) -> list[float]:
+        return self.classifier.scores(vector[None])[0].tolist()
+
+    def _doubt(self, seen: DescribedVideo) -> str | None:
+        """A model of release 0.1.0 knows its videos' size only if they were not shrunk."""
+        working = self.reader.short_side or MAX_SHORT_SIDE
+        return seen.doubt(self.largest_side or (working if working < MAX_SHORT_SIDE else None))
+
+    def _score(self, file: VideoFile, workers: int, progress: Progress) -> Scored:
+        with self._described(file, workers, progress) as seen:
+            return Scored(self._scores(seen.vector()), self._doubt(seen))
+
+    def _prediction(self, scored: Scored) -> Prediction:
+        if scored.doubt:
+            (withheld := Prediction((), {})).note = scored.doubt
+            return withheld
+        return Prediction(self.task.predicted(scored.scores), dict(zip(self.classes, scored.scores, strict=True)))
+
+    def _notice_rate(self, file: VideoFile) -> bool:
+        """Say so, and return True, if the video's rate has to be assumed."""
+        with suppress(VideoError):
+            for note in rate_note({file: file.whole}, self.reader):
+                log.warning(note)
+                return True
+        return False
+
+    @contextmanager
+    def _file(
+        self, video: Video, rate: float | None, span: range | None = None, boxes: StrPath | None = None
+    ) -> Iterator[VideoFile]:
+        with temporary_folder() as folder:
+            path = as_file(video, (self.reader.rate or RATE) if rate is None else rate, folder / "frames")
+            if path.is_dir() and not is_frame_folder(path):
+                raise ActrecError(f"{path} is a folder, and not one of frames. Use predict_all for folders and lists.")
+            self._notice_rate(file := VideoFile(path, span=span, boxes=Path(boxes) if boxes else None, rate=rate))
+            try:
+                yield file
+            except VideoError as error:
+                raise VideoError(f"{path}: {error}") from error
+
+    def predict(
+        self, video: Video, *, rate: float | None = None, frames: range | None = None, boxes: StrPath | None = None
+    ) -> Prediction:
+        """Label one video: a file, a folder of frames, or (frames, height, width, 3) uint8 RGB.
+
+        `rate` is its true number of frames a second: by default the file's own, or else the model's. `frames` takes a
+        part of it, counted from 0. `boxes` is a .bb file of where the people are.
+        """
+        with self._file(video, rate, frames, boxes) as file, _bar(1, "Predicting") as bar:
+            return self._prediction(self._score(file, self.workers, _advance(bar)))
+
+    def score_all(self, files: Sequence[VideoFile]) -> Iterator[Scored | VideoError]:
+        """In order, several at a time."""
+        at_once, stopped = max(min(self.workers, len(files)), 1), Event()
+
+        def progress(share: float) -> None:
+            if stopped.is_set():
+                raise InterruptedError
+            _advance(bar)(share)
+
+        def score(file: VideoFile) -> Scored | VideoError:
+            try:
+                return self._score(file, self.workers // at_once, progress)
+            except VideoError as error:
+                return error
+
+        with _bar(len(files), "Predicting") as bar, keeping_places(), single_threaded_pool(at_once) as pool:
+            try:
+                yield from map(score, files) if at_once == 1 else map_ahead(pool, score, files, ahead=8 * at_once)
+            finally:
+                stopped.set()
+
+    def files(self, places: StrPath | Iterable[StrPath]) -> list[Path]:
+        """These files, and those that the model can read at any depth in these folders."""
+        listed = [places] if isinstance(places, str | PathLike) else places
+        return files_in([Path(place).expanduser() for place in listed], self.branches[0].features.base.suffixes)
+
+    def predict_all(
+        self, places: StrPath | Iterable[StrPath], *, rate: float | None = None
+    ) -> Iterator[tuple[Path, Prediction | VideoError]]:
+        """Each video in these files and folders, with its prediction or with why it cannot be read."""
+        files, noticed = [VideoFile(path, rate=rate) for path in self.files(places)], False
+        for file, found in zip(files, self.score_all(files), strict=True):
+            noticed = noticed or self._notice_rate(file)
+            yield file.path, self._prediction(found) if isinstance(found, Scored) else found
+
+    def timeline(
+        self, video: Video, *, rate: float | None = None, window: float | None = None, threshold: float = 0
+    ) -> list[timeline.Segment]:
+        """Segments that cover the video, from windows of so many seconds: by default, the training clips' length.
+
+        There is no action where nothing moves, or where the best class's probability is under the `threshold`.
+        """
+        chosen, least = window is None, max(branch.features.base.least_frames for branch in self.branches)
+        window = min(max(self.clip_seconds, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS) if window is None else window
+        if not (0 < window < np.inf and 0 <= threshold <= 1):
+            raise ActrecError(
+                f"Expected a window of over 0 s and a threshold from 0 to 1, not {window} and {threshold}."
+            )
+        if not self.branches[0].features.base.reads_video:
+            raise ActrecError("A timeline needs a video, and this model reads files of descriptors.")
+        with self._file(video, rate) as file, _bar(2, "Timeline") as bar:
+            info, advance = inspect(file), _advance(bar)
+            working_rate = self.reader.frame_rate(info)
+            length = max(round(window * working_rate), least if chosen else 1)
+            if length < least:
+                raise ActrecError(f"A window must last at least {least / working_rate:.2f} s, to hold a trajectory.")
+            with self._described(file, self.workers, advance) as seen, single_threaded_pool(self.workers) as pool:
+                if (doubt := self._doubt(seen)) not in (None, NO_MOTION):
+                    raise VideoError(doubt)
+                stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)
+
+                def judge(frames: range) -> list[float] | None:
+                    vector = seen.vector((frames.start / n_frames, frames.stop / n_frames))
+                    advance(len(frames) / n_frames / timeline.OVERLAP)
+                    return self._scores(vector) if vector.any() else None
+
+                cells = timeline.cells(stretches, n_frames, length, lambda windows: list(pool.map(judge, windows)))
+                seconds = self.reader.seconds_of(info, range(n_frames + 1))
+                return timeline.segments(cells, self.task, lambda frame: seconds[frame], threshold)
+
+    def save(self, folder: StrPath) -> None:
+        write_model(Path(folder).expanduser(), {each.name: getattr(self, each.name) for each in fields(self)})
+
+    @classmethod
+    def load(
+        cls,
+        folder: StrPath,
+        *,
+        device: str | torch.device = "cpu",
+        workers: int | None = None,
+        transforms: Iterable[type[Transform]] = (),
+        features: Features | None = None,
+    ) -> "Recognizer":
+        """Open a model's folder, or the run's that holds it. It is data only, and nothing in it is executed.
+
+        A model that uses `transforms` of your own needs their classes. `features` replace the first branch's.
+        """
+        if workers is not None and workers < 1:
+            raise ActrecError(f"workers is {workers}. Expected at least 1.")
+        parts = read_model(model_folder(Path(folder).expanduser()), choose_device(device), transforms, features)
+        return cls(**parts, workers=workers or available_cores())

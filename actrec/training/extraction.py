@@ -1,0 +1,66 @@
+"""One kind of features, extracted for a corpus. This is all of `extract.py`, and the first step of `train.py`."""
+
+from collections.abc import Sequence
+
+from actrec.cache.descriptor_file import Precision
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.store import Cache
+from actrec.core.share import WHOLE, JobShare
+from actrec.datasets.base import Clip
+from actrec.datasets.checked import CheckedVideos
+from actrec.extraction.filling import extract_missing
+from actrec.extraction.workers import Workers
+from actrec.features.base import Features
+
+
+class Extraction:
+    def __init__(
+        self, checked_videos: CheckedVideos, features: Features, *, cache: Cache, precision: Precision, workers: Workers
+    ) -> None:
+        self.checked_videos, self.features, self.cache = checked_videos, features, cache
+        self.precision, self._workers = precision, workers
+
+    def features_for(self, train: Sequence[Clip]) -> Features:
+        return self.features
+
+    def store(self, train: Sequence[Clip]) -> DescriptorStore:
+        """The descriptors for a model trained on `train`."""
+        return DescriptorStore(self.cache, self.features_for(train), self.checked_videos.reader(train), self.precision)
+
+    def validation_store(self, train: Sequence[Clip]) -> DescriptorStore | None:
+        """If the features are learnt from `train`: the descriptors of features that never saw its first fold."""
+        return None
+
+    def _needs(self, share: JobShare = WHOLE) -> list[tuple[DescriptorStore, list[Clip]]]:
+        """Each different store among those of the data set's models, with the clips that are read from it."""
+        needs: dict[str, tuple[DescriptorStore, list[Clip]]] = {}
+        for train, test in share.staggered(self.checked_videos.dataset.models):
+            for store, clips in ((self.store(train), [*train, *test]), (self.validation_store(train), train)):
+                if store:
+                    needs.setdefault(store.key, (store, []))[1].extend(clips)
+        return list(needs.values())
+
+    def extract(self, share: JobShare = WHOLE, *, reserve: int = 0) -> None:
+        """Fill the cache for every model that training on this data set will fit."""
+        self.checked_videos.check()
+        ours = set(share.of(self.checked_videos.dataset.clips))
+        for store, clips in self._needs(share):
+            videos = self.checked_videos.readable_infos([clip for clip in clips if clip in ours])
+            self.checked_videos.skip(extract_missing(store, videos, workers=self._workers, reserve=reserve))
+
+    def descriptor_counts(self) -> dict[Clip, int]:
+        """The number of descriptors of each readable clip, once extracted, for the first model that reads it."""
+        stores = {clip: store for store, clips in reversed(self._needs()) for clip in clips}
+        return {
+            clip: stores[clip].count(clip) for clip in self.checked_videos.readable(self.checked_videos.dataset.clips)
+        }
+
+    def motionless(self) -> list[Clip]:
+        return [clip for clip, count in self.descriptor_counts().items() if not count]
+
+    def notes(self, train: Sequence[Clip]) -> list[str]:
+        return []
+
+    def own_score(self, train: Sequence[Clip], test: Sequence[Clip]) -> float | None:
+        """That of the features' own classifier, if they have one."""
+        return None

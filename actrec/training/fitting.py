@@ -1,0 +1,131 @@
+"""One set of training clips, and the cached stages fitted on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.fitted import cached_fit, cached_tensors
+from actrec.cache.store import make_key
+from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.svm import LinearSVM
+from actrec.core.epochs import LEAST_MULTI_LABEL_STEPS
+from actrec.core.stage import State, fingerprint
+from actrec.core.task import Task, top_is_right
+from actrec.datasets.base import Clip
+from actrec.datasets.folds import held_out_folds, loosened
+from actrec.encoders.base import Encoder
+from actrec.model.branch import fused
+from actrec.training.transfer import Transfer
+from actrec.training.vectors import encode, fit_encoder, vectors_key
+
+FEW_VIDEOS = 300
+
+
+class CachedBranch(NamedTuple):
+    """A branch in training: a fitted encoder, and the descriptors that it reads.
+
+    If those come from a fine-tuned backbone, `scout_store` has those of one that never saw the first fold.
+    """
+
+    encoder: Encoder
+    store: DescriptorStore
+    weight: float = 1.0
+    validation_store: DescriptorStore | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitter:
+    """Sees the training `clips` and no others. Its methods take unfitted stages and leave them so."""
+
+    clips: Sequence[Clip]
+    task: Task
+    transfer: Transfer | None = None
+    workers: int
+    seed: int
+    device: torch.device
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        return self.task.targets(clip.labels for clip in self.clips)
+
+    @cached_property
+    def folds(self) -> list[np.ndarray]:
+        return held_out_folds(self.clips, seed=self.seed) or held_out_folds(loosened(self.clips), seed=self.seed)
+
+    def without(self, fold: np.ndarray) -> "Fitter":
+        return replace(self, clips=[self.clips[row] for row in np.setdiff1d(np.arange(len(self.clips)), fold)])
+
+    @cached_property
+    def scout(self) -> "Fitter | None":
+        """For the encoders that validate a classifier on the first fold, if they must not have seen it.
+
+        The Fisher vectors of the videos that a mixture was fitted on sum to zero. Where they are few, a held-out
+        one is so pushed away from the rest of its class, as a new video is not.
+        """
+        needed = self.folds and len(self.clips) <= FEW_VIDEOS and not self.transfer
+        return self.without(self.folds[0]) if needed else None
+
+    @cached_property
+    def key(self) -> str:
+        """Stands for the clips, their labels and folds, and the seed."""
+        digests, folds = [clip.digest for clip in self.clips], [fold.tolist() for fold in self.folds]
+        return make_key(digests, [clip.labels for clip in self.clips], self.task, folds, self.seed, FEW_VIDEOS)
+
+    def encoder(self, unfitted: Encoder, store: DescriptorStore) -> Encoder:
+        if self.transfer:
+            return self.transfer.encoder.to(self.device)
+        return fit_encoder(unfitted, store, self.clips, self.targets, seed=self.seed, device=self.device)
+
+    def vectors(self, parts: Sequence[CachedBranch], clips: Sequence[Clip]) -> Tensor:
+        vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, *_ in parts]
+        return fused(vectors, [part.weight for part in parts])
+
+    @property
+    def _inherited(self) -> State:
+        return self.transfer.inherited if self.transfer else {}
+
+    def without_first_fold(self, parts: Sequence[CachedBranch]) -> list[CachedBranch]:
+        """The parts as they are when fitted without the first fold."""
+        scout, stores = self.without(self.folds[0]), [part.validation_store or part.store for part in parts]
+        return [
+            CachedBranch(scout.encoder(part.encoder, store), store, part.weight)
+            for part, store in zip(parts, stores, strict=True)
+        ]
+
+    def training_set(self, parts: Sequence[CachedBranch]) -> TrainingSet:
+        vectors, targets = self.vectors(parts, self.clips), torch.as_tensor(self.targets)
+        tuned = any(part.validation_store for part in parts)
+        unseen = self.vectors(self.without_first_fold(parts), self.clips) if tuned or self.scout else None
+        return TrainingSet(vectors, targets, self.task, self.folds[: 1 if tuned else None], self._inherited, unseen)
+
+    def training_key(self, parts: Sequence[CachedBranch]) -> str:
+        """Stands for the `training_set`, and the seed."""
+        sources = [(vectors_key(encoder, store), weight) for encoder, store, weight, _ in parts]
+        scouts = [part.validation_store.key for part in parts if part.validation_store]
+        steps = [LEAST_MULTI_LABEL_STEPS] * self.task.multi_label
+        return make_key(sources, self.key, fingerprint(self._inherited), *scouts, *steps)
+
+    def classifier(self, unfitted: Classifier, parts: Sequence[CachedBranch]) -> Classifier:
+        def fit(stage: Classifier) -> None:
+            stage.fit(self.training_set(parts), seed=self.seed, device=self.device)
+
+        return cached_fit(parts[0].store.cache, unfitted, self.training_key(parts), fit, self.device)
+
+    def cross_validate(self, encoder: Encoder, *stores: DescriptorStore) -> np.ndarray:
+        """Which clips (stores, n) a linear SVM gets right while they are held out. It trains on the first store's."""
+        judge = LinearSVM()
+
+        def compute() -> dict[str, Tensor]:
+            versions = [encode(encoder, store, self.clips, workers=self.workers) for store in stores]
+            return {"scores": torch.as_tensor(judge.cross_validate(versions, self.targets, self.folds, self.device))}
+
+        key = make_key(*judge.key, [vectors_key(encoder, store) for store in stores], self.key)
+        cache = stores[0].cache
+        scores = cached_tensors(cache, cache.path("validation", key), compute)["scores"].numpy()
+        return np.array([top_is_right(self.targets, version) for version in scores])
