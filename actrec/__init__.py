@@ -7,13 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from actrec.api import check, evaluate, fit, train
+    from actrec.api import check, descriptor_data, evaluate, fit, train, vector_data
     from actrec.core.descriptors import Descriptors
     from actrec.core.errors import ActrecError
     from actrec.features.idt.drawing import draw
     from actrec.model.recognizer import Recognizer
 
-__all__ = ["ActrecError", "Descriptors", "Recognizer", "check", "draw", "evaluate", "fit", "train"]
+__all__ = [
+    "ActrecError",
+    "Descriptors",
+    "Recognizer",
+    "check",
+    "descriptor_data",
+    "draw",
+    "evaluate",
+    "fit",
+    "train",
+    "vector_data",
+]
 
 _MODULES = {
     "ActrecError": "core.errors",

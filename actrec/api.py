@@ -1,63 +1,133 @@
-"""The commands, for Python. They need no Hydra and no W&B.
+"""The verbs, and the one way from settings to an experiment. The command line calls these; they need no Hydra or W&B.
 
 `data` is a folder of class folders, a table, a `Source` such as `UCF101(root=...)`, or a list of videos. A list takes
 `labels` and, if you like, `groups`. Its videos are paths, or arrays of uint8 RGB frames at `rate` a second.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from actrec.cache.store import Cache
+from actrec.cache.descriptors import StoredVideos
 from actrec.classifiers.base import Classifier
+from actrec.classifiers.estimator import as_classifier
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.core.errors import ActrecError, first_few
-from actrec.core.hardware import DeviceName, available_cores, choose_device
+from actrec.core.hardware import choose_device
 from actrec.core.ownership import Kind, OutputFolder
-from actrec.core.settings import STRICT, Seed, describe, faults_of
-from actrec.datasets.checked import CheckedVideos
+from actrec.core.settings import describe, faults_of
+from actrec.datasets.base import Source
 from actrec.datasets.listed import Data, source_for
 from actrec.encoders.base import Encoder
 from actrec.encoders.fisher import FisherEncoder
 from actrec.evaluation.assessment import assess
+from actrec.evaluation.loggers import Tracker, as_tracker
 from actrec.evaluation.outputs import write_outputs
 from actrec.evaluation.results import MAIN, Result
-from actrec.extraction.workers import Workers
-from actrec.features.base import BatchExtractor, Features
-from actrec.features.dafs import DAFS
-from actrec.features.idt import IDT
+from actrec.lightning.options import CLASSIFIERS_OWN, TrainerOptions, checked_arguments
 from actrec.model.recognizer import Recognizer, StrPath
-from actrec.training.experiment import Experiment, Pair
-from actrec.training.inputs import extraction_for
+from actrec.training.end_to_end import EndToEnd
+from actrec.training.experiment import Experiment
+from actrec.training.inputs import InputSettings
 from actrec.training.overview import Overview, overview
-from actrec.video.reader import VideoReader
+from actrec.training.transfer import Transfer, TransferSettings
 from actrec.video.writer import RATE
+
+if TYPE_CHECKING:
+    from actrec.lightning.data import DescriptorDataModule, VectorDataModule
 
 Labels = Iterable[object] | None
 
 
-class Settings(BaseModel):
-    """The keyword arguments of `check`, `train` and `fit`. The defaults are the command line's."""
+class Settings(InputSettings):
+    """The keyword arguments of `check`, `train` and `fit`: the command line's settings, as objects."""
 
-    model_config = STRICT
-
-    features: Features = DAFS(extractor=IDT())
     encoder: Encoder = Field(default_factory=FisherEncoder)
-    classifier: Classifier = Field(default_factory=HybridClassifier)
-    cache_dir: Path = Path("cache")
-    cache_descriptors: bool = True
-    rate: PositiveFloat | None = None
-    workers: PositiveInt = Field(default_factory=available_cores)
-    seed: Seed = 0
-    device: DeviceName = "auto"
+    classifier: Annotated[Classifier, BeforeValidator(as_classifier)] = Field(default_factory=HybridClassifier)
+    transfer: TransferSettings | None = None
+    end_to_end: EndToEnd | None = None
+    trainer: Annotated[dict[str, Any], AfterValidator(checked_arguments)] = Field(default_factory=dict)
+    logger: Annotated[Tracker, BeforeValidator(as_tracker)] = Field(default_factory=Tracker)
+    output_dir: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return self.output_dir and self.output_dir.expanduser()
+
+    def told_classifier(self) -> Classifier:
+        """With the trainer's `max_epochs` and `precision`, which a hybrid keeps as its own settings."""
+        classifier, told = (
+            deepcopy(self.classifier),
+            {name: x for name, x in self.trainer.items() if name in CLASSIFIERS_OWN},
+        )
+        for each in (classifier, *getattr(classifier, "candidates", {}).values()):
+            if isinstance(each, HybridClassifier):
+                HybridClassifier(**told)  # which checks them
+                vars(each).update(told)
+        return classifier
 
 
 class Run(NamedTuple):
     result: Result
     model: Recognizer
+
+
+def build(
+    source: Source, settings: Settings, *, scored: bool = True, processes: bool = False, gpu: int = 0
+) -> Experiment:
+    """With `processes`, those extract in place of threads. `gpu` is the one that `device="auto"` takes."""
+    encoders = {MAIN: settings.encoder} | {name: branch.encoder for name, branch in settings.fuse.items()}
+    if lacking := [name for name, encoder in encoders.items() if not isinstance(encoder, Encoder)]:
+        raise ActrecError(f"fuse.{lacking[0]} needs features and an encoder.")
+    device, features = choose_device(settings.device, gpu=gpu), settings.loaded_features(gpu)
+    transfer = Transfer(settings.transfer, features[MAIN]) if settings.transfer else None
+    extractions = settings.extractions(source, features, scored=scored, processes=processes)
+    arguments = {name: value for name, value in settings.trainer.items() if name not in CLASSIFIERS_OWN}
+    return Experiment(
+        checked_videos=extractions[MAIN].checked_videos,
+        extractions=extractions,
+        encoders=encoders,
+        transfer=transfer,
+        end_to_end=settings.end_to_end,
+        trainer=TrainerOptions(arguments, folder=settings.folder),
+        workers=settings.n_workers,
+        seed=settings.seed,
+        device=device,
+    )
+
+
+def _checked_output(folder: Path | None, kind: Kind, inputs: tuple[Path, ...]) -> OutputFolder | None:
+    if output := folder and OutputFolder(folder, kind, inputs):
+        output.check()
+    return output or None
+
+
+def run(
+    experiment: Experiment,
+    settings: Settings,
+    shown: Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    *,
+    validate: bool = False,
+) -> Run:
+    """Train, score, and write the files. `shown` and `overrides` are the settings as those record them.
+
+    With `validate`, each split gets a validation score, whatever the classifier.
+    """
+    output = _checked_output(settings.folder, "training run", experiment.checked_videos.dataset.files)
+    with settings.logger.run(settings.folder or Path(), shown) as tracked:
+        result, model = experiment.logging_to(tracked.logger).run(settings.told_classifier(), validate=validate)
+        if output:
+            with output.replacing() as staging:
+                model.save(staging / "model")
+                write_outputs(result, staging, shown, overrides)
+        tracked.log_result(result)
+    return Run(result, model)
 
 
 @contextmanager
@@ -66,58 +136,41 @@ def _experiment(
 ) -> Iterator[tuple[Experiment, Settings]]:
     try:
         settings = Settings(**given)
+        settings.told_classifier()
     except ValidationError as error:
         raise ActrecError(f"Invalid settings:\n{first_few(faults_of(error))}") from error
-    features, device, seed = settings.features, choose_device(settings.device), settings.seed
-    features = features.loaded(device=device) if isinstance(features, BatchExtractor) else features
     with source_for(data, labels, groups, settings.rate) as source:
-        suffixes = features.base.suffixes
-        checked_videos = CheckedVideos(
-            (source.read if scored else source.read_unsplit)(suffixes), features.base, VideoReader()
-        )
-        shared = {"cache": Cache(settings.cache_dir.expanduser()), "workers": Workers(settings.workers)}
-        extraction = extraction_for(
-            checked_videos, features, seed=seed, keep=settings.cache_descriptors, precision="uint8", **shared
-        )
-        pairs = {MAIN: Pair(extraction, settings.encoder)}
-        yield (
-            Experiment(checked_videos=checked_videos, pairs=pairs, workers=settings.workers, seed=seed, device=device),
-            settings,
-        )
+        yield build(source, settings, scored=scored), settings
 
 
-def _checked_output(folder: StrPath | None, kind: Kind, inputs: tuple[Path, ...]) -> OutputFolder | None:
-    if folder is None:
-        return None
-    (output := OutputFolder(Path(folder).expanduser(), kind, inputs)).check()
-    return output
+def _shown(settings: Settings) -> dict[str, Any]:
+    shown = {name: str(value) if isinstance(value, Path) else value for name, value in settings}
+    others = {
+        "trainer": {name: str(x) for name, x in settings.trainer.items()},
+        "logger": type(settings.logger).__name__,
+    }
+    return describe(shown | others | {"transfer": settings.transfer and str(settings.transfer)})
 
 
 def check(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> Overview:
     """What the data holds, what is wrong with it, and what `train` will cost."""
     with _experiment(data, labels, groups, settings) as (experiment, chosen):
-        return overview(experiment, chosen.classifier)
+        return overview(experiment, chosen.told_classifier())
 
 
-def train(
-    data: Data, labels: Labels = None, *, groups: Labels = None, output_dir: StrPath | None = None, **settings: Any
-) -> Run:
+def train(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> Run:
     """Score on held-out videos, and make the model. `output_dir` gets it, and the report."""
     with _experiment(data, labels, groups, settings) as (experiment, chosen):
-        output = _checked_output(output_dir, "training run", experiment.checked_videos.dataset.files)
-        result, model = experiment.run(chosen.classifier)
-        if output:
-            shown = {name: describe(str(value) if isinstance(value, Path) else value) for name, value in chosen}
-            with output.replacing() as staging:
-                model.save(staging / "model")
-                write_outputs(result, staging, shown, [])
-    return Run(result, model)
+        return run(experiment, chosen, _shown(chosen))
 
 
 def fit(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> Recognizer:
     """The model that `train` makes, without the time that scoring takes."""
-    with _experiment(data, labels, groups, settings, scored=False) as (experiment, chosen):
-        return experiment.fit(chosen.classifier)
+    with (
+        _experiment(data, labels, groups, settings, scored=False) as (experiment, chosen),
+        chosen.logger.run(chosen.folder or Path(), _shown(chosen)) as tracked,
+    ):
+        return experiment.logging_to(tracked.logger).fit(chosen.told_classifier())
 
 
 def evaluate(
@@ -133,9 +186,49 @@ def evaluate(
     shown = {} if isinstance(model, Recognizer) else {"model": str(model)}
     model = model if isinstance(model, Recognizer) else Recognizer.load(model)
     with source_for(data, labels, groups, rate, array_rate=model.reader.rate or RATE, known=model.classes) as source:
-        output = _checked_output(output_dir, "evaluation", (source.root,))
+        output = _checked_output(
+            None if output_dir is None else Path(output_dir).expanduser(), "evaluation", (source.root,)
+        )
         result = assess(model, source)
         if output:
             with output.replacing() as staging:
                 write_outputs(result, staging, shown | {"data": str(source.root)}, [])
     return result
+
+
+def _first_split(experiment: Experiment) -> tuple[Any, list[Any], dict[str, Any]]:
+    """Its fitted branches, its training and then its test clips, and a DataModule's arguments for those."""
+    experiment.check()
+    experiment.prepare()
+    fitted = experiment.fitted_branches((split := experiment.checked_videos.dataset.splits[0]).train)
+    fitter, task = fitted.fitter, fitted.fitter.task
+    clips = [*fitter.clips, *experiment.checked_videos.readable(split.test)]
+    targets = task.targets(clip.labels for clip in clips)
+    arguments = {
+        "targets": targets if task.multi_label else targets.argmax(1),
+        "held_out": fitter.folds[0] if fitter.folds else np.empty(0),
+        "tested": range(len(fitter.clips), len(clips)),
+        "classes": task.classes,
+        "seed": experiment.seed,
+    }
+    return fitted, clips, arguments
+
+
+def descriptor_data(
+    data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any
+) -> "DescriptorDataModule":
+    """The first split's cached descriptors, for a Trainer of your own, with the fitted `encoder`."""
+    from actrec.lightning.data import DescriptorDataModule  # noqa: PLC0415 (Lightning is slow to import)
+
+    with _experiment(data, labels, groups, settings | {"cache_descriptors": True}) as (experiment, _):
+        (_, [(encoder, store, *_), *_], _), clips, arguments = _first_split(experiment)
+        return DescriptorDataModule(StoredVideos(store, clips), encoder=encoder, **arguments)
+
+
+def vector_data(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> "VectorDataModule":
+    """The first split's vectors, for a Trainer of your own."""
+    from actrec.lightning.data import VectorDataModule  # noqa: PLC0415 (Lightning is slow to import)
+
+    with _experiment(data, labels, groups, settings) as (experiment, _):
+        (fitter, branches, _), clips, arguments = _first_split(experiment)
+        return VectorDataModule(fitter.vectors(branches, clips), **arguments)

@@ -54,7 +54,7 @@ def _against(
 
 def fisher(material: Material) -> Iterator[Row]:
     """All five channels, with their PCA."""
-    layers = material.fisher.layers
+    layers = material.fisher.fitted_channels
     mixtures = [
         tuple(x.float().numpy() for x in (each.gmm.weights, each.gmm.means, each.gmm.variances)) for each in layers
     ]
@@ -91,7 +91,7 @@ def fisher_from_cache(material: Material) -> Iterator[Row]:
 
 def gmm(material: Material) -> Iterator[Row]:
     """On HOF. Both start from random rows. Ours starts more softly, so it is also run until it is as likely."""
-    layer, (values, positions) = material.fisher.layers[2], map(torch.as_tensor, material.sample.descriptors)
+    layer, (values, positions) = material.fisher.fitted_channels[2], map(torch.as_tensor, material.sample.descriptors)
     x = torch.cat([layer.pca(values[:, SPANS[2]]), positions], dim=1)
     model = GaussianMixture(
         256, covariance_type="diag", max_iter=10, tol=0, init_params="random_from_data", random_state=0

@@ -29,7 +29,9 @@ def generated(n_rows: int, device: torch.device) -> tuple[torch.Tensor, torch.Te
 def exact(encoder: FisherEncoder, values: torch.Tensor, positions: torch.Tensor) -> np.ndarray:
     """Straight from the formulas, in float64."""
     parts = []
-    for layer, x in zip(encoder.layers, values.double().split([size for _, size, *_ in CHANNELS], 1), strict=True):
+    for layer, x in zip(
+        encoder.fitted_channels, values.double().split([size for _, size, *_ in CHANNELS], 1), strict=True
+    ):
         x, gmm = torch.cat([(x - layer.pca.mean) @ layer.pca.components.double().T, positions], 1), layer.gmm
         z = (x[:, None] - gmm.means) / gmm.variances.sqrt()
         shares = (gmm.weights.log() - (z**2 + gmm.variances.log()).sum(2) / 2).softmax(1)[..., None]

@@ -16,7 +16,6 @@ from commands import ACTREC, measure
 from plain_lightning import even_sample, plain_job
 
 from actrec.cli.config import Builder
-from actrec.cli.train import experiment
 from actrec.sweep.group import VectorGroup
 from actrec.sweep.plan import Plan
 
@@ -39,8 +38,8 @@ def main() -> None:
 
     configurations = Plan.load(folder).configurations
     grid = [Builder(each.settings).build("classifier") for each in configurations]
-    vector_group = VectorGroup(built := experiment(Builder(configurations[0].settings)), dict(enumerate(grid)))
-    epochs = [len(vector_group.trials(number)[0].tested.curves["refit_loss"]) for number in range(len(grid))]
+    vector_group = VectorGroup(built := Builder(configurations[0].settings).experiment(), dict(enumerate(grid)))
+    epochs = [len(vector_group.trials(number)[0].curves["refit_loss"]) for number in range(len(grid))]
     fitter, parts, _ = built.fitted_branches(built.checked_videos.dataset.splits[0].train)
     _, inputs = grid[0].reduce(data := fitter.training_set(parts), built.device)
     sample, start = even_sample(grid), time.perf_counter()

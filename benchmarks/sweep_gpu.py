@@ -9,6 +9,7 @@ runs an even tenth of the grid for the same epochs, and its time is multiplied b
 import argparse
 import time
 from itertools import product
+from typing import cast
 
 import bare_host  # noqa: F401
 import torch
@@ -17,7 +18,7 @@ from scale import generated
 
 from actrec.cache.store import make_key
 from actrec.classifiers.hybrid import HybridClassifier, Inputs
-from actrec.sweep.trials import Trial, TrialRunner, stacks
+from actrec.sweep.trials import TrialRunner, stacks
 
 SIGNAL = 0.05
 
@@ -40,10 +41,10 @@ def main() -> None:
     runner, epochs = TrialRunner(lambda: (data, test), seed=0, device=device, remember=lambda *_: given), {}
     start = time.perf_counter()
     for stack in stacks(grid, lambda each: each.stack_size(options.dimensions, options.classes, device)):
-        for classifier, trial in zip(stack, runner.run(stack), strict=True):
-            if not isinstance(trial, Trial):
+        for classifier, trial in zip(stack, runner.run(cast(list[HybridClassifier], stack)), strict=True):
+            if isinstance(trial, str):
                 raise SystemExit(trial)
-            epochs[make_key(classifier.key)] = len(trial.tested.curves["refit_loss"])
+            epochs[make_key(classifier.key)] = len(trial.curves["refit_loss"])
     ours = time.perf_counter() - start
     print(f"sweep: {ours:.0f} s for {len(grid)} configurations, of which {len(epochs)} differ", flush=True)
     if options.no_baseline:

@@ -28,6 +28,8 @@ device: auto # auto, cpu, cuda or cuda:N
 
 fuse: {} # further pairs of features and encoder, by name: see experiment/fusion.yaml
 
+end_to_end: null # see experiment/hybrid_fv_e2e.yaml
+
 transfer:
   model: null # an earlier run's model folder
   reuse: null # encoder, reduction or hidden

@@ -11,13 +11,13 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from actrec.classifiers.base import TrainingSet
-from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch, reduced
+from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch, like_new_videos, reduced
 from actrec.classifiers.network import Network
-from actrec.classifiers.stack import HybridModule
-from actrec.classifiers.stack_data import VectorDataModule
+from actrec.classifiers.stack import StackModule
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.core.logits import cross_entropy
 from actrec.core.task import Task
+from actrec.lightning.data import VectorDataModule
 
 TASK = Task(classes=["a", "b", "c"])
 CPU = torch.device("cpu")
@@ -146,7 +146,7 @@ def test_the_seed_decides_the_network():
 def test_a_signal_during_training_is_never_taken_for_success(monkeypatch, number, expected):
     handlers = {each: signal.signal(each, signal.default_int_handler) for each in [signal.SIGINT]}
     handlers[signal.SIGTERM] = signal.getsignal(signal.SIGTERM)
-    monkeypatch.setattr(HybridModule, "on_train_epoch_start", lambda _: signal.raise_signal(number))
+    monkeypatch.setattr(StackModule, "on_train_epoch_start", lambda _: signal.raise_signal(number))
     with pytest.raises(expected) as stop:
         fitted(blobs(18))
     for each, handler in handlers.items():
@@ -162,8 +162,15 @@ def test_each_precision_learns(precision):
 
 @given(st.integers(2, 300), st.sampled_from([2, 3, 128, 512]))
 def test_every_video_is_in_one_batch_and_none_is_alone(n, batch_size):
-    options = {"held_out": torch.tensor([n]), "batch_size": batch_size, "shuffle": lambda n: torch.randperm(n)[:, None]}
-    data = VectorDataModule(torch.zeros(n + 1, 1), torch.arange(n + 1), **options)
-    batches = [labels[:, 0] for _, labels in data.train_dataloader()]
+    data = VectorDataModule(torch.zeros(n + 1, 1), torch.arange(n + 1), held_out=[n], batch_size=batch_size)
+    batches = [labels for _, labels in data.train_dataloader()]
     assert sorted(torch.cat(batches).tolist()) == list(range(n))
     assert all(2 <= len(batch) <= max(batch_size, 3) for batch in batches)
+
+
+def test_a_training_vector_moves_halfway_to_what_the_others_explain_of_it():
+    u, lengths, _ = torch.linalg.svd(torch.randn(12, 12, generator=torch.Generator().manual_seed(0)).double())
+    for row, (own, moved) in enumerate(zip(x := u * lengths, like_new_videos(x), strict=True)):
+        others = np.delete(x.numpy(), row, 0).T
+        explained = others @ np.linalg.lstsq(others, own.numpy())[0]
+        assert moved.numpy() == pytest.approx((own.numpy() + explained) / 2)

@@ -10,9 +10,13 @@ from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
 from actrec.core.settings import describe
 from actrec.encoders.fisher import FisherEncoder
-from actrec.encoders.rvlad import HFV, RVLAD
+from actrec.encoders.rvlad import HFV, LLC, RVLAD
+from actrec.encoders.words import VLAD, SoftAssignment, VectorQuantization
 from actrec.features.dafs import DAFS
 from actrec.features.deep.image import TimmModel
+from actrec.features.deep.kinetics import KineticsModel
+from actrec.features.deep.resnext import ResNeXt3D
+from actrec.features.deep.stresnet import STResNet
 from actrec.features.deep.xclip import XCLIP
 from actrec.features.idt import IDT
 from tests.runs import CHECKOUT, call, overrides, read_run, train
@@ -33,10 +37,17 @@ from tests.test_idt import REFERENCE
         (["experiment=idt_baseline"], "encoder", FisherEncoder(sta=False, double_norm=False)),
         (["classifier=svm_gaussian"], "classifier", GaussianSVM()),
         (["features=idt_reference"], "features", REFERENCE),
-        (["experiment=hfv_resnext"], "encoder", HFV(llc_weight="auto")),
-        (["experiment=hfv_stresnet"], "encoder", HFV(llc_weight="auto", n_words=150)),
+        (["experiment=hfv_resnext"], "encoder", HFV()),
+        (["experiment=hfv_stresnet"], "encoder", HFV(n_words=150)),
         (["experiment=hfv_stresnet", "encoder=rvlad"], "encoder", RVLAD(n_words=150)),
-        (["encoder=hfv_equal"], "encoder", HFV()),
+        (["encoder=hfv_equal"], "encoder", HFV(llc_weight=1.0)),
+        (["encoder=vlad"], "encoder", VLAD()),
+        (["encoder=vq"], "encoder", VectorQuantization()),
+        (["encoder=soft"], "encoder", SoftAssignment()),
+        (["encoder=llc"], "encoder", LLC()),
+        (["features=resnext101"], "features", ResNeXt3D()),
+        (["features=st_resnet"], "features", STResNet()),
+        (["features=kinetics"], "features", KineticsModel()),
         (["features=resnet50"], "features", TimmModel()),
         (["experiment=fusion"], "fuse.backbone.features", XCLIP()),
     ],

@@ -10,8 +10,10 @@ import sys
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 
+import actrec
 from tests.runs import CHECKOUT, call, read_run
 from tests.videos import MOVES, moving_patch, write_video
 
@@ -79,3 +81,20 @@ def test_a_wheel_built_from_the_sdist_works_elsewhere_with_the_users_configs(pro
     run("-c", main, "train", *settings, **installed)
     assert read_run(project / "run")[0]["settings"]["seed"] == 7
     assert json.loads(run("-c", main, "predict", "run/model", "clip.mp4", "--json", **installed))["label"] == "left"
+
+
+def test_the_page_on_extending_runs(project, capsys, monkeypatch):
+    module, *examples = blocks("docs/extending.md", "python")
+    (project / "mine.py").write_text(module)
+    (project / "script.py").write_text("\n".join(examples))
+    printed = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=False)
+    assert printed.returncode == 0, printed.stderr
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for line in "".join(blocks("docs/extending.md", "sh")).replace("\\\n", "").splitlines():
+        call(*shlex.split(line, comments=True)[1:])
+    assert re.search(r"^clip\.mp4 +(left|right) \d", capsys.readouterr().out, re.MULTILINE)
+    model = actrec.Recognizer.load("run", trust=["mine", "sklearn"])
+    np.testing.assert_array_equal(np.load("vectors/left/0.npy"), model.embed("my_videos/left/0.mp4"))
+    for trusted, message in (([], "--trust MODULE"), (["--trust", "mine"], "pickled sklearn")):
+        with pytest.raises(SystemExit, match=message):
+            call("predict", "run", "clip.mp4", *trusted)

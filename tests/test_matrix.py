@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -16,13 +17,12 @@ from actrec.classifiers.svm import LinearSVM
 from actrec.cli.config import Builder
 from actrec.cli.main import CONFIG_DIR
 from actrec.cli.overrides import for_hydra
-from actrec.training.experiment import Experiment, Pair
 from actrec.video.file import VideoFile
 from tests.runs import call, overrides, read_run, train
 from tests.stand_ins import TOY, Toy
 from tests.videos import moving_patch, write_classes, write_video
 
-ENCODERS = sorted(path.stem for path in (CONFIG_DIR / "encoder").glob("*.yaml"))
+ENCODERS = sorted({path.stem for path in (CONFIG_DIR / "encoder").glob("*.yaml")} - {"own"})
 FROZEN_TOY = [*TOY, "features.finetune=false"]
 
 
@@ -45,13 +45,9 @@ def test_every_encoder_and_classifier_takes_these_features(kind, backbones, tmp_
     choices = [*backbones.get(kind, ["features=idt"]), "encoder=hfv", "classifier=svm"]
     _, rows = train(tmp_path / "videos", tmp_path, *choices)
     builder = builder_for(overrides(tmp_path / "videos", tmp_path, *choices))
-    [features] = builder.loaded(builder.build_each("features")).values()
-    extraction = builder.extraction(builder.checked_videos(builder.build("dataset"), features), features)
+    built = builder.experiment()
     for name, classifier in product(ENCODERS, (LinearSVM(), HybridClassifier(width=8, max_epochs=1))):
-        pairs = {name: Pair(extraction, builder_for([f"encoder={name}"]).build("encoder"))}
-        experiment = Experiment(
-            checked_videos=extraction.checked_videos, pairs=pairs, workers=1, seed=0, device=torch.device("cpu")
-        )
+        experiment = replace(built, encoders={"features": builder_for([f"encoder={name}"]).build("encoder")})
         result, _ = experiment.run(classifier)
         scores = np.array([outcome.scores for outcome in result.outcomes])
         assert scores.shape == (3, 3)

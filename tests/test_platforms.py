@@ -30,7 +30,7 @@ from actrec.evaluation.tracking import WandbTracker
 from actrec.extraction import workers
 from actrec.features.deep.image import TimmModel
 from actrec.features.deep.weights import repository_file
-from actrec.lightning import base as learner
+from actrec.lightning import fitting
 from actrec.sweep.trials import TrialRunner
 from tests.runs import CHECKOUT, train
 from tests.test_classifiers import blobs, fitted
@@ -96,7 +96,7 @@ def test_the_callers_settings_of_torch_and_opencv_are_borne_and_kept(shared_set,
     cv2.setNumThreads(3)
     try:
         actrec.fit(shared_set, **small(tmp_path, classifier=HybridClassifier(width=8, max_epochs=1)))
-        with learner._tensor_cores():
+        with fitting._tensor_cores():
             assert torch.get_float32_matmul_precision() == "high"  # as Lightning asks on a GPU
         assert (products.fp32_precision, cv2.getNumThreads()) == ("tf32", 3)
     finally:
@@ -120,7 +120,8 @@ def test_a_kernel_follows_an_edit_of_its_helper_and_needs_no_place_to_write(tmp_
     shutil.copy(CHECKOUT / "actrec/core/compiling.py", package / "core")
     (package / "__init__.py").touch()
     (package / "main.py").write_text(
-        "from actrec.core.compiling import kernel\nfrom actrec.helper import one\n@kernel\ndef f(): return one()\nprint(f())"
+        "from actrec.core.compiling import kernel\nfrom actrec.helper import one\n"
+        "@kernel\ndef f(): return one()\nprint(f())"
     )
 
     def run(value, **variables):

@@ -12,7 +12,7 @@ from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_tensors
 from actrec.cache.store import Cache
 from actrec.cli.shard import Shard
-from actrec.sweep.trials import TrialRunner
+from actrec.sweep.group import VectorGroup
 from tests.runs import overrides, start
 from tests.test_sweeps import GRID, spy, sweep
 
@@ -29,7 +29,7 @@ def test_shards_divide_each_phase_and_leave_nothing_to_the_next(tiny_set, tmp_pa
     sweep(tiny_set / "train", tmp_path / "whole", *grid)
     jobs = spy(monkeypatch, Shard, "train", lambda self, phase: (phase, self._share.number))
     extracted = spy(monkeypatch, DescriptorStore, "extract", lambda *_: jobs[-1])
-    trained = spy(monkeypatch, TrialRunner, "run", lambda *_: jobs[-1])
+    trained = spy(monkeypatch, VectorGroup, "_run", lambda *_: jobs[-1])
     sweep(tiny_set / "train", tmp_path, *grid, "shards=3")
     assert results(tmp_path) == results(tmp_path / "whole")
     assert set(extracted) == {("extract", number) for number in range(3)}

@@ -8,7 +8,7 @@ from actrec.classifiers import dense, hybrid
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.network import Network, initial_state
-from actrec.classifiers.stack import HybridModule
+from actrec.classifiers.stack import StackModule
 from actrec.core.epochs import Member
 from actrec.core.errors import ActrecError
 from actrec.core.logits import cross_entropy
@@ -56,9 +56,9 @@ def test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64(monkeypatch, dev
 def test_each_member_drops_its_own_share_and_keeps_the_mean():
     members = [Member(0, 0, rate, 1) for rate in (0, 0.3, 0.9)]
     start = initial_state([4, 2000, 2], torch.Generator().manual_seed(0))
-    module, seen = HybridModule(members, lambda *_: start, TASK, rate=1, device=CPU), []
+    module, seen = StackModule(members, lambda *_: start, TASK, rate=1, device=CPU), []
     module.network.output.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].detach()))
-    module(torch.randn(50, 1, 4, generator=torch.manual_seed(0)))
+    module.all_logits(torch.randn(50, 1, 4, generator=torch.manual_seed(0)))
     alive = (seen[0] > 0).sum((0, 2))
     assert (alive / alive[0]).tolist() == pytest.approx([1, 0.7, 0.1], abs=0.01)
     assert (seen[0].mean((0, 2)) / seen[0][:, 0].mean()).tolist() == pytest.approx([1, 1, 1], abs=0.06)

@@ -14,7 +14,7 @@ from hydra import compose, initialize_config_dir
 from actrec import Recognizer
 from actrec.classifiers import hybrid
 from actrec.classifiers.hybrid import HybridClassifier
-from actrec.classifiers.stack import HybridModule
+from actrec.classifiers.stack import StackModule
 from actrec.cli.config import resolved
 from actrec.cli.main import CONFIG_DIR
 from actrec.cli.multirun import Multirun
@@ -63,7 +63,7 @@ def test_hybrid480_is_the_papers_grid_and_composes_as_single_runs_do(monkeypatch
 
 
 def test_each_row_is_its_single_run_and_the_winner_is_saved(tiny_set, tmp_path, monkeypatch):
-    stacks = spy(monkeypatch, HybridModule, "learn", lambda self, *_, **__: len(self.members))
+    stacks = spy(monkeypatch, StackModule, "data", lambda self, *_, **__: len(self.members))
     reductions = spy(monkeypatch, hybrid, "fit_whitening")
     rows = sweep(tiny_set, tmp_path, *GRID)
     # Five differ: one at depth 1, and two stacks of two. Each chooses its epoch and is refitted, and so is the winner.
@@ -122,14 +122,14 @@ def test_a_stopped_sweep_keeps_its_finished_configurations(tiny_set, tmp_path, m
 
 
 def test_failures_are_listed_and_the_rest_go_on(tiny_set, tmp_path, monkeypatch, capsys):
-    learn = HybridModule.learn
+    learn = StackModule.data
 
     def out_of_memory(self, *arguments, **options):
         if any(member.dropout == 0.25 for member in self.members):
             raise RuntimeError("out of memory <b>")
-        learn(self, *arguments, **options)
+        return learn(self, *arguments, **options)
 
-    monkeypatch.setattr(HybridModule, "learn", out_of_memory)
+    monkeypatch.setattr(StackModule, "data", out_of_memory)
     rows = sweep(tiny_set, tmp_path, *QUICK, "classifier.width=16,90000000000", "classifier.dropout=0.25,0.5")
     assert [bool(row["test_score"]) for row in rows] == [False, True, False, False]
     assert rows[0]["error"] == "out of memory <b>"

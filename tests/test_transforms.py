@@ -49,7 +49,7 @@ def test_a_users_transform_is_stacked_saved_by_name_and_never_stale(tiny_set, tm
     metrics, rows = train(tiny_set, tmp_path, *choices)
     assert metrics["score"] == 100
     assert len({path.read_bytes() for path in (tmp_path / "cache").glob("v1/descriptors/*/*")}) == 3 * 21
-    with pytest.raises(ActrecError, match=r"transforms=\[Dim\]"):
+    with pytest.raises(ActrecError, match=r"trust=\[Dim\]"):
         Recognizer.load(tmp_path / "run/model")
     model = Recognizer.load(tmp_path / "run/model", transforms=[sys.modules["plugin"].Dim])
     assert model.predict(rows[0]["path"]).scores["down"] == pytest.approx(float(rows[0]["down"]), abs=1e-5)

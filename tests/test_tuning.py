@@ -4,11 +4,10 @@ import torch
 
 from actrec import Recognizer
 from actrec.classifiers.svm import LinearSVM
-from actrec.core.task import Task
 from actrec.encoders.average import Average
 from actrec.features.deep.resnext import ResNeXt3D
 from actrec.features.deep.stresnet import STResNet
-from actrec.lightning.tuning import TuningModule
+from actrec.lightning.tuning import TuningModule, WindowDataModule
 from actrec.training.tuning import Tuner
 from actrec.video.reader import VideoReader
 from tests.runs import call, overrides, train
@@ -55,11 +54,11 @@ def test_tuning_learns_and_the_networks_own_score_is_reported(tmp_path):
     assert "The fine-tuned network alone scores 100.0 %." in metrics["notes"]
 
 
-@pytest.mark.parametrize("stop_at", [2, 5])
+@pytest.mark.parametrize("stop_at", [2, 4])
 def test_a_resumed_tuning_is_the_unbroken_one(tiny_set, tmp_path, monkeypatch, stop_at):
     """The first four epochs choose how many to train for, and the refit follows."""
     settings, epochs = [*TUNED, "features.tuning.patience=4"], []
-    monkeypatch.setattr("actrec.training.tuning.best_epoch", lambda _: 3)
+    unbroken = spy(monkeypatch, TuningModule, "on_train_epoch_start")
     train(tiny_set, tmp_path / "unbroken", *settings)
 
     def count(_):
@@ -71,25 +70,26 @@ def test_a_resumed_tuning_is_the_unbroken_one(tiny_set, tmp_path, monkeypatch, s
     with pytest.raises(SystemExit):
         train(tiny_set, tmp_path, *settings)
     train(tiny_set, tmp_path, *settings)
-    assert len(epochs) == 4 + 3 + 1
+    assert len(epochs) == len(unbroken) + 1
     torch.testing.assert_close(backbone_of(tmp_path).state, backbone_of(tmp_path / "unbroken").state, atol=0, rtol=0)
 
 
 def test_each_split_has_its_own_network_which_never_saw_its_test_videos(tiny_set, tmp_path, monkeypatch):
-    seen, load = {}, Tuner._load
+    seen, start = {}, Tuner._start
 
-    def note(self, row, random):
-        seen.setdefault(self.fitter.key, set()).add(str(self.fitter.clips[row].path))
-        return load(self, row, random)
+    def note(self, held_out):
+        module, data = start(self, held_out)
+        seen.setdefault(self.fitter.key, set()).update(str(video.path) for video in data.videos)
+        return module, data
 
-    monkeypatch.setattr(Tuner, "_load", note)
+    monkeypatch.setattr(Tuner, "_start", note)
     _, rows = train(tiny_set / "train", tmp_path, *TUNED, "features.tuning.max_epochs=1", "dataset.split=all")
     everything = {row["path"] for row in rows}
     tested = [{row["path"] for row in rows if row["split"] == str(split)} for split in range(1, 6)]
     assert list(seen.values()) == [*(everything - test for test in tested), everything]
     assert (
         len(list((tmp_path / "cache").glob("*/descriptors/*/*"))) == 6 * 15 + 5 * 12 + 15
-    )  # the scouts read training videos only
+    )  # those without a fold read training videos only
     (tiny_set / "train/left/000.avi").rename(tiny_set / "train/down/moved.avi")
     train(tiny_set / "train", tmp_path, *TUNED, "features.tuning.max_epochs=1")
     assert len(seen) > 6  # a new label is a new training set
@@ -108,7 +108,7 @@ def test_users_videos_are_never_flipped_but_are_augmented(tmp_path):
 
 def test_the_presets_tune_the_layers_that_the_paper_does(backbones):
     def trained(backbone):
-        return set(TuningModule(backbone, Task(classes="ab"), print).trained_tensors()) - {"head.weight", "head.bias"}
+        return set(TuningModule(backbone, 2).trained_tensors()) - {"head.weight", "head.bias"}
 
     resnext = ResNeXt3D(weights=weights_of(backbones, "resnext101"), depth=50)
     assert trained(resnext) == {f"network.blocks.4.{name}" for name, _ in resnext.network.blocks[4].named_parameters()}
@@ -118,17 +118,19 @@ def test_the_presets_tune_the_layers_that_the_paper_does(backbones):
 
 def test_the_videos_that_choose_and_calibrate_are_unseen_by_the_backbone(tiny_set, tmp_path, monkeypatch):
     sets, tuned = spy(monkeypatch, LinearSVM, "fit", lambda _, data, **__: data), []
-    tune, load, taught = Tuner.tuned, Tuner._load, []
+    tune, load, taught = Tuner.tuned, WindowDataModule.window, []
     monkeypatch.setattr(Tuner, "tuned", lambda self: tuned.append((self, tune(self))) or tuned[-1][1])
     monkeypatch.setattr(Tuner, "_announce", lambda _: None)
     monkeypatch.setattr(
-        Tuner, "_load", lambda self, row, random: (random and taught.append(row), load(self, row, random))[1]
+        WindowDataModule,
+        "window",
+        lambda self, row, random: (random and taught.append(row), load(self, row, random))[1],
     )
     train(tiny_set, tmp_path, *TUNED, "features.tuning.max_epochs=1")
     [data], [(tuner, found)] = sets, tuned
     [fold] = data.folds
     assert sorted(taught[:12]) == sorted(set(range(15)) - set(fold))
-    for backbone, vectors in ((found.scout, data.unseen), (found.backbone, data.vectors)):
+    for backbone, vectors in ((found.without_first_fold, data.unseen), (found.backbone, data.vectors)):
         (average := Average()).fit(described := backbone.descriptors(tuner.fitter.clips[fold[0]].path), Toy.channels)
         torch.testing.assert_close(vectors[fold[0]], average([described]), atol=1e-5, rtol=0)
     assert not torch.equal(data.unseen, data.vectors)

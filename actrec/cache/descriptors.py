@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, tee
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from actrec.cache.descriptor_file import (
 from actrec.cache.store import Cache, make_key
 from actrec.core.descriptors import Descriptors
 from actrec.core.errors import ActrecError, VideoError
-from actrec.core.user_code import is_users
 from actrec.features.base import BatchExtractor, Features, Version, View
 from actrec.video.file import VideoFile, content_of
 from actrec.video.reader import VideoReader
@@ -97,9 +96,8 @@ class DescriptorStore:
 
     @cached_property
     def form(self) -> RowFormat:
-        """A user's values may have any range, so they are kept as they are."""
         base = self.features.base
-        return RowFormat(base.channels, "float32" if is_users(type(base)) else self.precision)
+        return RowFormat(base.channels, self.precision if base.is_bounded else "float32")
 
     @cached_property
     def _extractor_key(self) -> str:
@@ -213,3 +211,18 @@ class DescriptorStore:
                 sample.values[span], sample.positions[span] = self._read(view, path, extent, picks[span] - offset)
             offset += extent.rows
         return Sample(sample, np.searchsorted(ends, picks, side="right") // len(self.features.views))
+
+
+@dataclass(frozen=True)
+class StoredVideos(Sequence[Descriptors]):
+    """Each video's descriptors, read when they are asked for."""
+
+    store: DescriptorStore
+    videos: Sequence[VideoFile]
+
+    def __len__(self) -> int:
+        return len(self.videos)
+
+    def __getitem__(self, index: Any) -> Any:
+        none = Descriptors.none(self.store.features.base.channels)
+        return Descriptors.joined([none, *self.store.chunks(self.videos[index])])

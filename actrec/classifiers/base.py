@@ -1,5 +1,7 @@
 """What the rest of the pipeline asks of a classifier."""
 
+import json
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,6 +15,7 @@ from torch import Tensor
 from actrec.classifiers.calibration import Calibration
 from actrec.core.stage import Stage, State
 from actrec.core.task import Task
+from actrec.lightning.options import TrainerOptions
 
 BLOCK_ROWS = 256
 ENOUGH_HELD_OUT = 1000
@@ -37,6 +40,7 @@ class TrainingSet(NamedTuple):
     folds: Sequence[np.ndarray] = ()
     inherited: State = MappingProxyType({})
     unseen: Tensor | None = None
+    trainer: TrainerOptions = TrainerOptions()
 
     def vectors_without(self, fold: int) -> Tensor:
         """Every video's vector, for use while this fold is held out."""
@@ -51,15 +55,35 @@ class TrainingSet(NamedTuple):
         targets, others = self.targets[rest], [rows for index, rows in enumerate(self.folds) if index != fold]
         folds = [np.searchsorted(rest, rows) for rows in others]
         usable = [rows for rows in folds if (targets.sum(0) > targets[rows].sum(0)).all()]
-        return self._replace(vectors=self.vectors_without(fold)[rest], targets=targets, folds=usable, unseen=None)
+        return self._replace(
+            vectors=self.vectors_without(fold)[rest],
+            targets=targets,
+            folds=usable,
+            unseen=None,
+            trainer=self.trainer.unrecorded(),
+        )
 
 
 class Tested(NamedTuple):
-    """A fitted classifier's `scores` (n, c) for some videos, with all else that a result shows of it."""
+    """A fitted classifier's `scores` (n, c) for some videos, with all else that a result shows of it.
+
+    The validation figures are the first fold's, or NaN.
+    """
 
     scores: Tensor
     curves: dict[str, list[float]]
     notes: list[str]
+    val_score: float = math.nan
+    val_loss: float = math.nan
+
+    def tensors(self) -> dict[str, Tensor]:
+        text = json.dumps([self.val_score, self.val_loss, self.curves, self.notes]).encode()
+        return {"scores": self.scores, "rest": torch.frombuffer(bytearray(text), dtype=torch.uint8)}
+
+    @classmethod
+    def restored(cls, state: State) -> "Tested":
+        val_score, val_loss, curves, notes = json.loads(state["rest"].numpy().tobytes())
+        return cls(state["scores"].clone(), curves, notes, val_score, val_loss)
 
 
 class Classifier(Stage):
@@ -83,7 +107,7 @@ class Classifier(Stage):
         return torch.cat([self.calibration(self(block.to(device))).cpu() for block in vectors.split(BLOCK_ROWS)])
 
     def test(self, vectors: Tensor) -> Tested:
-        return Tested(self.scores(vectors), self.curves(), self.notes())
+        return Tested(self.scores(vectors), self.curves(), self.notes(), *(self.validation() or ()))
 
     def validate(self, data: TrainingSet, n_folds: int, *, seed: int, device: torch.device) -> float:
         """The score over the first folds, each held out from a copy of this unfitted classifier."""
@@ -92,6 +116,19 @@ class Classifier(Stage):
             (trial := deepcopy(self)).fit(data.without(fold), seed=seed, device=device)
             scores.append(trial.scores(data.vectors_without(fold)[rows]))
         return data.task.score(data.targets[np.concatenate(data.folds[:n_folds])].numpy(), torch.cat(scores).numpy())
+
+    def validation(self) -> tuple[float, float] | None:
+        """The score and loss on the first fold, if the fit found them itself."""
+        return None
+
+    @property
+    def resuming_key(self) -> tuple[object, ...]:
+        """Equal for classifiers that may go on from each other's checkpoints."""
+        return self.key
+
+    def is_cached(self, trainer: TrainerOptions) -> bool:
+        """Whether a fit may come from the cache."""
+        return True
 
     def curves(self) -> dict[str, list[float]]:
         """Values recorded after each epoch of training, by name."""

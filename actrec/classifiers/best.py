@@ -10,6 +10,7 @@ from torch import Tensor
 from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
 from actrec.core.settings import checked
 from actrec.core.stage import State, section
+from actrec.lightning.options import TrainerOptions
 
 
 class BestClassifier(Classifier):
@@ -55,6 +56,9 @@ class BestClassifier(Classifier):
     def memory_needed(self, n_videos: int, n_features: int) -> int:
         fitting = max(candidate.memory_needed(n_videos, n_features) for candidate in self.candidates.values())
         return fitting + 4 * n_videos * n_features
+
+    def is_cached(self, trainer: TrainerOptions) -> bool:
+        return all(candidate.is_cached(trainer) for candidate in self.candidates.values())
 
     def curves(self) -> dict[str, list[float]]:
         return self.winner.curves()

@@ -1,9 +1,10 @@
 """The hybrid classifier of de Souza et al. (ECCV 2016, section 4): a reduction, then a small network."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,16 +14,22 @@ from torch import Tensor, nn
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.calibration import Calibration
 from actrec.classifiers.network import Network, averaged, initial_state
-from actrec.core.epochs import Curves, Member, best_epoch, epoch_note
+from actrec.core.epochs import Curves, Member, best_epoch, epoch_note, passes
 from actrec.core.errors import ActrecError
 from actrec.core.linalg import has_bfloat16
 from actrec.core.settings import checked, describe
 from actrec.core.stage import State, section
+from actrec.core.task import Task
 from actrec.encoders.pca import PCA, fit_whitening
+from actrec.lightning.options import TrainerOptions
+
+if TYPE_CHECKING:
+    from actrec.lightning.hybrid import HybridModule
 
 BLOCK_ROWS = 512
 FINE_TUNING_RATE = 0.1
 FIRST_WEIGHTS_SCALE = 0.01
+OWN_SHARE_REMOVED = 0.5
 BYTES_PER_WEIGHT = 16  # a float32, Adam's two averages, and a copy or a gradient
 CPU_STACK_BYTES = 2 * 10**9
 GPU_STACK_SHARE = 0.4
@@ -42,10 +49,22 @@ def chosen_epoch(curves: Curves) -> int:
     return best_epoch(curves, reach=2)
 
 
+def _projected(pca: PCA, vectors: Tensor) -> Tensor:
+    return torch.cat([pca(block.to(pca.mean.device)) for block in vectors.split(BLOCK_ROWS)])
+
+
 def reduced(pca: PCA | None, vectors: Tensor) -> Tensor:
-    if pca is None:
-        return vectors
-    return nn.functional.normalize(torch.cat([pca(block.to(pca.mean.device)) for block in vectors.split(BLOCK_ROWS)]))
+    return vectors if pca is None else nn.functional.normalize(_projected(pca, vectors))
+
+
+def like_new_videos(x: Tensor) -> Tensor:
+    """The training vectors (n, r) on their principal axes, each less a share of the part that no other one has.
+
+    A new video has no such part in their span. With many more videos than axes, the leverage is low and little changes.
+    """
+    duals = x / x.square().sum(0).clamp(min=1e-30)  # each is at right angles to the other rows, if r is n - 1
+    leverages, own = (x * duals).sum(1, keepdim=True), nn.functional.normalize(duals)
+    return x - OWN_SHARE_REMOVED * leverages * (x * own).sum(1, keepdim=True) * own
 
 
 class HybridClassifier(Classifier):
@@ -79,7 +98,7 @@ class HybridClassifier(Classifier):
         seed: NonNegativeInt | None = None,
         variance: Annotated[float, Field(gt=0, le=1)] = 0.99,
         max_dimensions: PositiveInt = 4096,
-        precision: Literal["auto", "32-true", "bf16-mixed"] = "auto",
+        precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed", "64-true"] = "auto",
     ) -> None:
         super().__init__()
         self.reduction, self.depth, self.width, self.dropout = reduction, depth, width, dropout
@@ -118,6 +137,10 @@ class HybridClassifier(Classifier):
         return self._key("dropout", "seed", "n_models")
 
     @property
+    def resuming_key(self) -> tuple[object, ...]:
+        return self._key("max_epochs")
+
+    @property
     def reduction_key(self) -> tuple[object, ...]:
         return self.reduction, self.variance, self.max_dimensions, self.version, *["span"] * self._in_span
 
@@ -146,21 +169,41 @@ class HybridClassifier(Classifier):
             return (pca := PCA(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
         fit = partial(
             fit_whitening,
-            variance=self.variance,
+            variance=1 if self._in_span else self.variance,
             max_components=self.max_dimensions,
             whiten=not self._in_span,
             device=device,
         )
-        choosing = torch.empty(0)
-        if data.folds:
-            choosing = reduced(fit(data.vectors_without(0)[data.rest(0)]), data.vectors_without(0))
-        return (pca := fit(data.vectors)), Inputs(choosing, reduced(pca, data.vectors))
+
+        def fitted_on(vectors: Tensor, rows: Any) -> tuple[PCA, Tensor]:
+            x = _projected(pca := fit(vectors[rows]), vectors)
+            if self._in_span:
+                x[rows] = like_new_videos(x[rows])
+            return pca, nn.functional.normalize(x)
+
+        choosing = fitted_on(data.vectors_without(0), data.rest(0))[1] if data.folds else torch.empty(0)
+        pca, final = fitted_on(data.vectors, slice(None))
+        return pca, Inputs(choosing, final)
 
     def _mixed(self, device: torch.device) -> bool:
         """A GPU's step is bound by Adam's memory traffic, to which a second copy of the weights would only add."""
         return (
             device.type == "cpu" and has_bfloat16(device) if self.precision == "auto" else self.precision != "32-true"
         )
+
+    def stacks(self, trainer: TrainerOptions) -> bool:
+        """Whether it takes the fast path. A Trainer of the user's gets the public module, one network at a time."""
+        return not trainer.arguments and self.precision in {"auto", "32-true", "bf16-mixed"}
+
+    def is_cached(self, trainer: TrainerOptions) -> bool:
+        """Not if callbacks may be waiting to run."""
+        return not trainer.arguments
+
+    def validation(self) -> tuple[float, float] | None:
+        if "val_score" not in (curves := self.curves()):
+            return None
+        epochs = len(curves["refit_loss"])
+        return curves["val_score"][:epochs][-1], curves["val_loss"][:epochs][-1]
 
     def _members(self, count: int, seed: int, epochs: int) -> list[Member]:
         seeds = np.random.SeedSequence(seed if self.seed is None else self.seed).generate_state(count).tolist()
@@ -169,10 +212,11 @@ class HybridClassifier(Classifier):
     def _train(
         self, members: Sequence[Member], inputs: Tensor, data: TrainingSet, held_out: Sequence[int]
     ) -> Iterator[tuple[Member, State, Curves]]:
-        from actrec.classifiers.stack import HybridModule  # noqa: PLC0415 (Lightning is slow to import)
+        from actrec.classifiers.stack import StackModule  # noqa: PLC0415 (Lightning is slow to import)
+        from actrec.lightning.fitting import fit  # noqa: PLC0415
 
         device, n_inputs, n_classes = inputs.device, inputs.shape[1], data.targets.shape[1]
-        parents, rows = section(data.inherited, "network"), torch.tensor(held_out, dtype=torch.long)
+        parents = section(data.inherited, "network")
 
         def start(generator: torch.Generator, index: int) -> State:
             state = initial_state([n_inputs, *self._widths, n_classes], generator)
@@ -183,20 +227,55 @@ class HybridClassifier(Classifier):
                 state |= {name: x[[index % len(x)]].to(device) for name, x in parents.items()}
             return state
 
-        rate, size = (
-            self.learning_rate * (FINE_TUNING_RATE if parents else 1),
-            self.stack_size(n_inputs, n_classes, device),
-        )
+        rate = self.learning_rate * (FINE_TUNING_RATE if parents else 1)
         waiting = sorted(dict.fromkeys(members), key=lambda member: -member.epochs)
+        if not self.stacks(data.trainer):
+            for member in waiting:
+                state = start(torch.Generator(device).manual_seed(member.seed), member.place)
+                yield member, *self._train_alone(member, state, rate, inputs, data, held_out)
+            return
+        size, options = self.stack_size(n_inputs, n_classes, device), data.trainer
         for stack in (waiting[first : first + size] for first in range(0, len(waiting), size)):
-            module = HybridModule(
-                stack, start, data.task, rate=rate, device=device, mixed=self._mixed(device), drops_inputs=self._in_span
+            mixed = self._mixed(device)
+            module = StackModule(
+                stack, start, data.task, rate=rate, device=device, mixed=mixed, drops_inputs=self._in_span
             )
-            batches = module.data(inputs, data.targets, held_out=rows, batch_size=self.batch_size)
-            module.learn(batches, epochs=stack[0].epochs, validate=bool(held_out), device=device)
-            trained = zip(stack, module.network.members(), module.curves, strict=True)
+            batches = module.data(inputs, data.targets, held_out=held_out, batch_size=self.batch_size)
+            fit(module, batches, epochs=stack[0].epochs, validate=bool(held_out), device=device, options=options)
+            trained, options = zip(stack, module.network.members(), module.curves, strict=True), options.unrecorded()
             module.release()
             yield from trained
+
+    def as_module(self, state: State, task: Task, **settings: Any) -> "HybridModule":
+        """One network, given as a stack of one, in torch's own layers."""
+        from actrec.classifiers.plain import as_module  # noqa: PLC0415 (Lightning is slow to import)
+
+        return as_module(state, task, dropout=self.dropout, input_dropout=self.dropout * self._in_span, **settings)
+
+    def _train_alone(
+        self, member: Member, state: State, rate: float, inputs: Tensor, data: TrainingSet, held_out: Sequence[int]
+    ) -> tuple[State, Curves]:
+        from actrec.classifiers.plain import as_stack  # noqa: PLC0415 (Lightning is slow to import)
+        from actrec.lightning.data import VectorDataModule, n_batches  # noqa: PLC0415
+        from actrec.lightning.fitting import fit  # noqa: PLC0415
+
+        module = self.as_module(state, data.task, learning_rate=rate)
+        repeats = passes(n_batches(len(inputs) - len(held_out), self.batch_size), data.task)
+        batches = VectorDataModule(
+            inputs.cpu(), data.targets, held_out=held_out, batch_size=self.batch_size, passes=repeats, seed=member.seed
+        )
+        options = replace(data.trainer, name=data.trainer.name + f"_network{member.place + 1}" * bool(member.place))
+        fit(
+            module,
+            batches,
+            epochs=member.epochs,
+            validate=bool(held_out),
+            device=inputs.device,
+            options=options,
+            seed=member.seed,
+            precision="32-true" if self.precision == "auto" else self.precision,
+        )
+        return {name: x.to(inputs.device) for name, x in as_stack(module).items()}, module.curves[0]
 
     @staticmethod
     def fit_together(
@@ -204,28 +283,33 @@ class HybridClassifier(Classifier):
     ) -> None:
         """Fit the networks of classifiers with one `stack_key`, as each would alone. They then take reduced vectors."""
         lead = classifiers[0]
-        scouts = [classifier._members(1, seed, lead.max_epochs)[0] for classifier in classifiers]
+        choosers = [classifier._members(1, seed, lead.max_epochs)[0] for classifier in classifiers]
         found: dict[Member, Curves] = {}
         if data.folds:
             found = {
-                member: own for member, _, own in lead._train(scouts, inputs.choosing, data, data.folds[0].tolist())
+                member: own for member, _, own in lead._train(choosers, inputs.choosing, data, data.folds[0].tolist())
             }
         bags = [
-            classifier._members(classifier.n_models, seed, chosen_epoch(found[scout]) if found else lead.max_epochs)
-            for classifier, scout in zip(classifiers, scouts, strict=True)
+            classifier._members(
+                classifier.n_models,
+                seed,
+                chosen_epoch(found[chooser]) if "val_score" in found.get(chooser, {}) else lead.max_epochs,
+            )
+            for classifier, chooser in zip(classifiers, choosers, strict=True)
         ]
         everyone = [member for bag in bags for member in bag]
         final = {member: (state, own) for member, state, own in lead._train(everyone, inputs.final, data, [])}
-        for classifier, scout, bag in zip(classifiers, scouts, bags, strict=True):
-            curves = {**found.get(scout, {}), "refit_loss": final[bag[0]][1]["train_loss"]}
-            history = {name: torch.tensor(values) for name, values in curves.items()}
+        for classifier, chooser, bag in zip(classifiers, choosers, bags, strict=True):
             network = Network.stacked([final[member][0] for member in bag])
-            fitted = [curves[name][bag[0].epochs - 1] for name in ("val_scale", "val_shift") if found]
-            n_videos = len(data.folds[0]) if found else 0
-            classifier._keep(
-                network, history, Calibration(*fitted, n_videos=n_videos, multi_label=data.task.multi_label)
-            )
+            classifier.take(network, found.get(chooser, {}), final[bag[0]][1], data.task, data.folds)
             classifier.to(inputs.final.device)
+
+    def take(self, network: Network, choice: Curves, refit: Curves, task: Task, folds: Sequence[np.ndarray]) -> None:
+        """Become this network, given the curves of its `refit` and of the `choice` of its epochs on the first fold."""
+        curves, epochs = {**choice, "refit_loss": refit["train_loss"]}, len(refit["train_loss"])
+        fitted = [choice[name][:epochs][-1] for name in ("val_scale", "val_shift") if name in choice]
+        calibration = Calibration(*fitted, n_videos=len(folds[0]) if fitted else 0, multi_label=task.multi_label)
+        self._keep(network, {name: torch.tensor(values) for name, values in curves.items()}, calibration)
 
     def fault(self) -> ActrecError | None:
         """What went wrong in the fit."""

@@ -1,31 +1,62 @@
-"""Training a stack of hybrid networks. Prediction does not import this."""
+"""Training many hybrid networks at once: the fast path, tested equal to `HybridModule`. Prediction does without."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
+from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.network import Block, Network
-from actrec.classifiers.stack_data import VectorDataModule
-from actrec.core.epochs import LEAST_MULTI_LABEL_STEPS, Member
-from actrec.core.logits import fit_calibration
+from actrec.core.epochs import Member, passes
 from actrec.core.stage import State
 from actrec.core.task import Task
-from actrec.lightning.base import Learner
+from actrec.lightning.base import ClassifierModule
+from actrec.lightning.data import n_batches
+from actrec.lightning.hybrid import MAX_SETTLING_ROWS
 
-MAX_SETTLING_ROWS = 2048
+
+@dataclass(frozen=True)
+class _Batches:
+    """Of these `rows`, on their device. `shuffle` gives m orders side by side, so a batch is (rows, m, d)."""
+
+    vectors: Tensor
+    targets: Tensor
+    rows: Tensor
+    steps: int
+    passes: int = 1
+    shuffle: Callable[[int], Tensor] | None = None
+
+    def __len__(self) -> int:
+        return self.steps * self.passes
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for _ in range(self.passes):
+            rows = self.rows[self.shuffle(len(self.rows))] if self.shuffle else self.rows[:, None]
+            for batch in rows.tensor_split(self.steps):
+                yield self.vectors[batch], self.targets[batch]
 
 
-class HybridModule(Learner):
+class _Data(LightningDataModule):
+    def __init__(self, training: _Batches, validation: _Batches) -> None:
+        super().__init__()
+        self._training, self._validation = training, validation
+
+    def train_dataloader(self) -> _Batches:
+        return self._training
+
+    def val_dataloader(self) -> _Batches:
+        return self._validation
+
+
+class StackModule(ClassifierModule):
     """Trains the `members`, which must come longest first: the stack then shrinks from its end as they finish.
 
     All that is random for a member, from its `start` on, comes from the generator of its seed. Members with one seed
     share the draws, and each applies its own dropout rate to them. So none depends on which others are in the stack.
     """
-
-    optimizer: StackAdam
 
     def __init__(
         self,
@@ -56,21 +87,25 @@ class HybridModule(Learner):
         members = self.members if len(drawn) > 1 else self.members[:1]
         return torch.stack([drawn[member.seed] for member in members], dim=1)
 
-    def data(self, vectors: Tensor, targets: Tensor, *, held_out: Tensor, batch_size: int) -> VectorDataModule:
+    def data(self, vectors: Tensor, targets: Tensor, *, held_out: Sequence[int], batch_size: int) -> _Data:
         def shuffle(n_rows: int) -> Tensor:
             return self._draw(torch.randperm, n_rows)
 
-        steps = LEAST_MULTI_LABEL_STEPS if self.task.multi_label else 1
-        data = VectorDataModule(
-            vectors, targets, held_out=held_out, batch_size=batch_size, shuffle=shuffle, least_steps=steps
-        )
-        self._settling = vectors[data.rest[:: math.ceil(len(data.rest) / MAX_SETTLING_ROWS)], None]
-        return data
+        every, targets = torch.arange(len(targets), device=vectors.device), targets.to(vectors.device)
+        rest = every[~torch.isin(every, held := every[list(held_out)])]
+        self._settling = vectors[rest[:: math.ceil(len(rest) / MAX_SETTLING_ROWS)], None]
+        steps = n_batches(len(rest), batch_size)
+        training = _Batches(vectors, targets, rest, steps, passes(steps, self.task), shuffle)
+        return _Data(training, _Batches(vectors, targets, held, n_batches(len(held), batch_size)))
+
+    def configure_optimizers(self) -> StackAdam:
+        return self.optimizer
 
     def on_train_epoch_start(self) -> None:
         self.optimizer.count = sum(member.epochs > self.current_epoch for member in self.members)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def all_logits(self, *given: Tensor) -> Tensor:
+        [inputs] = given
         if not self.training:
             return self.network(inputs)[:, :, None]
         count = self.optimizer.count
@@ -84,12 +119,6 @@ class HybridModule(Learner):
         inputs = inputs * mask(inputs.shape[2]) if self._drops_inputs else inputs
         return self.network(inputs, count, masks=masks, measure=True)[:, :, None]
 
-    def assess(self, logits: Tensor, targets: Tensor) -> None:
-        super().assess(logits, targets)
-        scales, shifts = fit_calibration(logits[:, :, 0], targets.flatten(1), multi_label=self.task.multi_label)
-        self._record("val_scale", scales.tolist())
-        self._record("val_shift", shifts.tolist())
-
     @torch.no_grad()
     def _settle_batch_norm(self) -> None:
         """Measure the statistics as prediction will meet them: with these weights, and without dropout."""
@@ -97,7 +126,9 @@ class HybridModule(Learner):
             self.network(self._settling, measure=True)
 
     def release(self) -> None:
-        super().release()
+        """Free the tensors now, and not when the collector finds this module and its trainer."""
+        for weight in self.parameters():
+            weight.data = weight.new_empty(0)
         del self._settling
         for layer in self._layers:
             layer.rounded = None

@@ -5,13 +5,11 @@ import sys
 from omegaconf import DictConfig
 
 from actrec.cli.config import Builder
-from actrec.cli.train import experiment
 from actrec.training.overview import overview
 
 
 def run(config: DictConfig) -> None:
     builder = Builder(config)
-    classifier = builder.build("classifier")
-    print(found := overview(experiment(builder), classifier))
+    print(found := overview(builder.experiment(), builder.settings.classifier))
     if found.faults:
         sys.exit(1)

@@ -1,9 +1,11 @@
-"""From a composed Hydra config to checked objects."""
+"""From a composed Hydra config to the objects and settings that the Python interface takes."""
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+import re
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
-from pathlib import Path
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hydra.errors import InstantiationException
@@ -12,28 +14,19 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, PositiveInt, ValidationError
 
-from actrec.cache.descriptor_file import Precision
-from actrec.cache.store import Cache
 from actrec.core.errors import ActrecError, first_few
-from actrec.core.hardware import DeviceName, available_cores, choose_device
-from actrec.core.settings import Seed, faults_of
-from actrec.datasets.base import Source
-from actrec.datasets.checked import CheckedVideos
-from actrec.datasets.variations import with_boxes, with_few_training_videos
-from actrec.evaluation.results import MAIN
-from actrec.extraction.workers import Workers
-from actrec.features.base import BatchExtractor, Features
+from actrec.core.settings import faults_of
+from actrec.lightning.options import CLASSIFIERS_OWN
 from actrec.training.extraction import Extraction
-from actrec.training.inputs import extraction_for
-from actrec.video.reader import Decoder, VideoReader
+from actrec.training.inputs import InputSettings
 
 if TYPE_CHECKING:
-    import torch
+    from actrec.api import Settings
+    from actrec.training.experiment import Experiment
 
-GROUPS = ("dataset", "features", "encoder", "classifier", "trainer", "logger", "transfer", "fuse")
-TRAINER_KEYS = ("max_epochs", "precision")
+OF_TRAINING = ("encoder", "classifier", "trainer", "logger", "transfer", "end_to_end", "output_dir")
 
-T = TypeVar("T")
+S = TypeVar("S", bound=InputSettings)
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
@@ -43,25 +36,11 @@ def resolved(config: DictConfig) -> dict[str, Any]:
         raise ActrecError(f"Invalid settings: {error}") from error
 
 
-class RunSettings(BaseModel, extra="forbid"):
-    """The top-level keys of conf/config.yaml."""
+class CommandSettings(BaseModel):
+    """The keys of conf/config.yaml that only the command line has."""
 
-    output_dir: Path
-    cache_dir: Path
-    cache_precision: Precision
-    cache_descriptors: bool
-    boxes_dir: Path | None
-    train_per_class: PositiveInt | None
     codebook_words: PositiveInt
-    decoder: Decoder
-    workers: PositiveInt | None
     shards: PositiveInt | None
-    seed: Seed
-    device: DeviceName
-
-    @property
-    def n_workers(self) -> int:
-        return self.workers or available_cores()
 
 
 class Builder:
@@ -69,22 +48,10 @@ class Builder:
 
     def __init__(self, config: DictConfig | dict[str, Any], *, gpu: int = 0) -> None:
         """`gpu` is the one that `device=auto` takes, counted round those that there are."""
-        self.settings, self._gpu = resolved(config) if isinstance(config, DictConfig) else config, gpu
+        self.config, self._gpu = resolved(config) if isinstance(config, DictConfig) else config, gpu
         self._faults: list[str] = []
         with self._collecting(""):
-            self.run = RunSettings(**{key: value for key, value in self.settings.items() if key not in GROUPS})
-            self._reader = VideoReader(decoder=self.run.decoder)
-        self._faults += [
-            f"trainer.{key}: no such setting" for key in self.settings["trainer"] if key not in TRAINER_KEYS
-        ]
-        self._fused = []
-        for name, pair in self.settings["fuse"].items():
-            if name != MAIN and isinstance(pair, dict) and pair.keys() == {"features", "encoder"}:
-                self._fused.append(name)
-            else:
-                self._faults.append(
-                    f"fuse.{name}: expected +features@fuse.NAME.features and +encoder@fuse.NAME.encoder"
-                )
+            self.command = CommandSettings(**self.config)
 
     @contextmanager
     def _collecting(self, prefix: str) -> Iterator[None]:
@@ -98,58 +65,73 @@ class Builder:
                 raise cause from None
             self._faults += faults_of(cause, prefix) if isinstance(cause, ValidationError) else [str(error)]
 
-    def build(self, group: str) -> Any:
-        with self._collecting(f"{group}."):
-            return instantiate(reduce(dict.__getitem__, group.split("."), self.settings), _convert_="all")
+    def build(self, key: str) -> Any:
+        """The value at this key, with each `_target_` in it made an object. None if that fails."""
+        value = reduce(dict.__getitem__, key.split("."), self.config)
+        if re.search(r"_target_': '(?!actrec\.)", str(value)) and os.curdir not in sys.path:
+            sys.path.append(os.curdir)  # a user's module, which train.py would find here too
+        with self._collecting(f"{key}."):
+            return instantiate(value, _convert_="all") if "_target_" in str(value) else value
 
-    def build_each(self, group: str) -> dict[str, Any]:
-        """The features, or the encoder, of each branch by its name."""
-        return {MAIN: self.build(group)} | {name: self.build(f"fuse.{name}.{group}") for name in self._fused}
+    def _fused(self, parts: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
+        for name, branch in self.config["fuse"].items():
+            if not (isinstance(branch, dict) and branch.keys() == {"features", "encoder"}):
+                self._faults.append(
+                    f"fuse.{name}: expected +features@fuse.NAME.features and +encoder@fuse.NAME.encoder"
+                )
+            elif None not in (built := [self.build(f"fuse.{name}.{part}") for part in parts]):
+                yield name, built
 
-    def make(self, group: str, kind: Callable[..., T], **arguments: object) -> T | None:
-        """For a group whose object needs more than its settings."""
-        with self._collecting(f"{group}."):
-            return kind(**self.settings[group], **arguments)
-        return None
+    def _settings(self, kind: type[S], without: tuple[str, ...]) -> S:
+        """Of use only once `check` has passed."""
+        keys = self.config.keys() - {*CommandSettings.model_fields, "dataset", "fuse", *without}
+        given = {key: value for key in sorted(keys) if (value := self.build(key)) is not None}
+        given["fuse"] = dict(self._fused(tuple(part for part in ("features", "encoder") if part not in without)))
+        if "transfer" in given and not any(given["transfer"].values()):
+            del given["transfer"]
+        if "trainer" in given:  # the classifiers' configs refer to these two
+            given["trainer"] = {key: x for key, x in given["trainer"].items() if key not in CLASSIFIERS_OWN}
+        with self._collecting(""):
+            return kind(**given)
+        return kind()
+
+    @cached_property
+    def source(self) -> Any:
+        return self.build("dataset")
+
+    @cached_property
+    def input_settings(self) -> InputSettings:
+        return self._settings(InputSettings, OF_TRAINING)
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from actrec.api import Settings  # noqa: PLC0415 (extracting trajectories does without torch)
+
+        return self._settings(Settings, ())
+
+    def classifier(self) -> Any:
+        """Alone, which is quicker than all the settings."""
+        from actrec.classifiers.estimator import as_classifier  # noqa: PLC0415
+
+        return as_classifier(self.build("classifier"))
+
+    def check_device(self, name: object) -> None:
+        """Only its spelling."""
+        with self._collecting(""):
+            InputSettings(device=name)  # type: ignore[arg-type]
 
     def check(self, *others: "Builder") -> None:
         if faults := dict.fromkeys(fault for builder in (self, *others) for fault in builder._faults):
             raise ActrecError(f"Invalid settings:\n{first_few(list(faults), limit=20)}")
 
-    @property
-    def device(self) -> "torch.device":
-        return choose_device(self.run.device, gpu=self._gpu)
-
-    def loaded(self, features: Mapping[str, Features]) -> dict[str, Features]:
-        """With backbones' weights read and checked."""
+    def extractions(self) -> dict[str, Extraction]:
+        source, settings = self.source, self.input_settings
         self.check()
-        if len(features) > 1 and not all(each.base.reads_video for each in features.values()):
-            raise ActrecError("Fusion needs videos, and some of these features come from files of descriptors.")
-        return {
-            name: each.loaded(device=self.device) if isinstance(each, BatchExtractor) else each
-            for name, each in features.items()
-        }
+        return settings.extractions(source, settings.loaded_features(self._gpu), processes=True)
 
-    def checked_videos(self, source: Source, features: Features) -> CheckedVideos:
-        """Build this last: reading a data set is the first real work."""
+    def experiment(self) -> "Experiment":
+        from actrec.api import build  # noqa: PLC0415
+
+        source, settings = self.source, self.settings
         self.check()
-        dataset = source.read(features.base.suffixes)
-        if self.run.train_per_class:
-            dataset = with_few_training_videos(dataset, self.run.train_per_class, seed=self.run.seed)
-        if self.run.boxes_dir:
-            if not features.base.reads_video:
-                raise ActrecError("boxes_dir acts on extraction from videos, and these features come from files.")
-            dataset = with_boxes(dataset, self.run.boxes_dir.expanduser())
-        return CheckedVideos(dataset, features.base, self._reader)
-
-    def extraction(self, checked_videos: CheckedVideos, features: Features) -> Extraction:
-        run = self.run
-        return extraction_for(
-            checked_videos,
-            features,
-            cache=Cache(run.cache_dir.expanduser()),
-            precision=run.cache_precision,
-            workers=Workers(run.n_workers, processes=True),
-            seed=run.seed,
-            keep=run.cache_descriptors,
-        )
+        return build(source, settings, processes=True, gpu=self._gpu)

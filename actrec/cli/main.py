@@ -21,6 +21,7 @@ COMMANDS = {
     "train": "train and score a recogniser",
     "predict": "label videos with a saved model",
     "evaluate": "score a saved model on new labelled videos",
+    "embed": "write each video's vector as a .npy file",
     "draw": "draw a video's trajectories over it",
     "extract": "fill the descriptor cache",
     "compare": "gather runs into one table",

@@ -1,6 +1,8 @@
 """The arguments of the commands that use a saved model."""
 
 import argparse
+import os
+import sys
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +19,9 @@ def parser_for(command: str, description: str, written: str) -> argparse.Argumen
         "--output-dir", type=Path, default=folder, metavar="DIR", help=f"for {written} (outputs/<time>)"
     )
     parser.add_argument("--rate", type=float, metavar="FPS", help="the videos' true frames a second (their own)")
+    parser.add_argument(
+        "--trust", action="append", default=[], metavar="MODULE", help="run this module's code, for parts of your own"
+    )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (auto)")
     parser.add_argument("--workers", type=int, metavar="N", help="threads (one for each core)")
     return parser
@@ -25,4 +30,5 @@ def parser_for(command: str, description: str, written: str) -> argparse.Argumen
 def load(options: argparse.Namespace) -> "Recognizer":
     from actrec.model.recognizer import Recognizer  # noqa: PLC0415 (--help does without torch)
 
-    return Recognizer.load(options.model, device=options.device, workers=options.workers)
+    sys.path += [os.curdir] * bool(options.trust)
+    return Recognizer.load(options.model, device=options.device, workers=options.workers, trust=options.trust)

@@ -54,7 +54,7 @@ class Multirun:
         kind, at_once = launcher["_target_"].rpartition(".")[2], launcher.get("n_jobs", -1)
         usual = 1 if kind == "BasicLauncher" else at_once if at_once > 0 else DEFAULT_SHARDS
         (builder := Builder(plan.configurations[0].settings)).check()
-        self._shards = builder.run.shards or usual
+        self._shards = builder.command.shards or usual
         on_one_host = kind in {"JoblibLauncher", "LocalLauncher"}
         self._neighbours = min(self._shards, at_once if at_once > 0 else self._shards) if on_one_host else 1
 

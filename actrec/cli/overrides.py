@@ -7,6 +7,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from actrec.core.errors import ActrecError
+from actrec.lightning.options import CLASSIFIERS_OWN
 from actrec.video.paths import is_table
 
 _PATH_KEYS = (
@@ -55,6 +56,7 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
         elif re.sub(r"^fuse\.\w+\.", "", key) in _PATH_KEYS:
             hydras = value == "null" or value.startswith(("'", '"')) or (multirun and "," in value)
             overrides.append(argument if hydras and not _exists(value) else _quoted(key, value))
-        else:
-            overrides.append(argument)
+        else:  # Lightning has too many arguments for a config to list
+            is_new = key.startswith("trainer.") and key.removeprefix("trainer.") not in CLASSIFIERS_OWN
+            overrides.append("++" * is_new + argument)
     return overrides

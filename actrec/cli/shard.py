@@ -2,7 +2,7 @@
 
 import json
 import multiprocessing
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +14,7 @@ from actrec.core.errors import FAILURES, ActrecError, cause_of_failure
 from actrec.core.hardware import available_cores
 from actrec.core.ownership import PRIVATE
 from actrec.core.share import WHOLE, JobShare
+from actrec.evaluation.loggers import as_tracker
 from actrec.evaluation.results import MAIN
 from actrec.sweep.plan import Configuration, Plan
 
@@ -36,24 +37,20 @@ def _read_failures(plan: Plan) -> dict[int, str]:
 def validate(plan: Plan, command: str) -> None:
     """Refuse any wrong setting, root or weights in the sweep. The jobs' device and memory may not be this host's."""
     builders = [Builder(each.settings | {"device": "cpu"}) for each in plan.configurations]
-    groups = ("classifier", "logger") if command == "train" else ()
-    built = [[builder.build(group) for group in groups] for builder in builders]
-    leaders = [builders[vector_group[0].number] for vector_group in plan.vector_groups]
-    for builder in leaders:
-        builder.build("dataset")
-        for group in ("features", "encoder") if groups else ("features",):
-            builder.build_each(group)
-    Builder.check(*builders, *(Builder(vector_group[0].settings) for vector_group in plan.vector_groups))
-    for builder, vector_group in zip(leaders, plan.vector_groups, strict=True):
-        if groups:
-            from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
-
-            (made := experiment(builder)).check(*(built[each.number][0] for each in vector_group))
-            plan.check_folders(vector_group, made.checked_videos.dataset.files)
+    for builder in builders if command == "train" else ():
+        builder.build("logger")
+    leaders = [builders[members[0].number] for members in plan.vector_groups]
+    classifiers = [builder.classifier() for builder in builders] if command == "train" else []
+    for builder, members in zip(leaders, plan.vector_groups, strict=True):
+        _ = builder.source, builder.settings if classifiers else builder.input_settings
+        builder.check_device(members[0].settings["device"])
+    Builder.check(*builders)
+    for builder, members in zip(leaders, plan.vector_groups, strict=True):
+        if classifiers:
+            (experiment := builder.experiment()).check(*(classifiers[each.number] for each in members))
+            plan.check_folders(members, experiment.checked_videos.dataset.files)
         else:
-            builder.checked_videos(
-                builder.build("dataset"), builder.loaded(builder.build_each("features"))[MAIN]
-            ).check()
+            builder.extractions()[MAIN].checked_videos.check()
 
 
 class Shard:
@@ -71,14 +68,12 @@ class Shard:
         return Builder(settings | {"workers": workers}, gpu=self._share.number)
 
     def _new_group(self, index: int) -> "VectorGroup":
-        from actrec.cli.train import experiment  # noqa: PLC0415 (extracting trajectories does without torch)
-        from actrec.sweep.group import VectorGroup  # noqa: PLC0415
+        from actrec.sweep.group import VectorGroup  # noqa: PLC0415 (extracting trajectories does without torch)
 
-        members: Sequence[Configuration] = self._plan.vector_groups[index]
-        builder = self._builder(members[0])
-        return VectorGroup(
-            experiment(builder), {each.number: Builder(each.settings).build("classifier") for each in members}
-        )
+        first, *_ = members = self._plan.vector_groups[index]
+        classifiers = {each.number: Builder(each.settings).classifier() for each in members}
+        extras = [each for each in (first.trainer_arguments, first.settings["end_to_end"]) if each]
+        return VectorGroup(self._builder(first).experiment(), classifiers, extras)
 
     def extract(self, phase: str) -> Any:
         share = self._share if phase == "extract" else WHOLE
@@ -91,7 +86,7 @@ class Shard:
             vector_group.experiment.encode(share)
             return {}
         vector_group.experiment.prepare(share if phase == "extract" else WHOLE)
-        # Families with few stacks would otherwise all fall to the first job.
+        # Groups with few stacks would otherwise all fall to the first job.
         turned = JobShare((share.number + index) % share.total, share.total)
         return {} if phase == "extract" else vector_group.train(turned, failed=failed)
 
@@ -122,7 +117,7 @@ class Shard:
             vector_group.experiment.prepare()
             return vector_group
 
-        return Conclusion(self._plan, group_of)
+        return Conclusion(self._plan, group_of, lambda each: as_tracker(Builder(each.settings).build("logger")))
 
 
 def run(command: str, phase: str, **shard: Any) -> Any:

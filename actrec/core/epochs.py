@@ -1,9 +1,12 @@
 """How long a network trains, which is chosen from the curves of a training with videos held out."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from actrec.core.task import Task
 
 # In an epoch. Sigmoids rank each class's videos long before they can say which classes a video shows.
 LEAST_MULTI_LABEL_STEPS = 4
@@ -18,6 +21,11 @@ class Member(NamedTuple):
     place: int
     dropout: float
     epochs: int
+
+
+def passes(steps: int, task: Task) -> int:
+    """How often an epoch goes over the videos, if once takes so many `steps`."""
+    return math.ceil(LEAST_MULTI_LABEL_STEPS / steps) if task.multi_label else 1
 
 
 def best_epoch(curves: Curves, *, reach: int = 0) -> int:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import psutil
 from pydantic import Field
 
 from actrec.core.errors import ActrecError
@@ -43,6 +42,8 @@ def _cgroup_limits() -> Iterator[int]:
 
 def available_memory() -> int:
     """In bytes: the machine's, or less within a container or a SLURM job."""
+    import psutil  # noqa: PLC0415 (a bare GPU host does without)
+
     per_core = (_slurm("MEM_PER_CPU") or 0) * (_slurm("CPUS_ON_NODE") or 1)
     granted = 2**20 * (_slurm("MEM_PER_NODE") or per_core)
     return min(filter(None, (psutil.virtual_memory().total, granted, *_cgroup_limits())))

@@ -40,9 +40,14 @@ def rows_at_once(device: torch.device) -> int:
     return 1088 if device.type == "cpu" else 2**19
 
 
+def is_plain(*tensors: Tensor) -> bool:
+    """Whether our CPU kernels may take them: in float32 or less, and with no gradient to follow."""
+    return all(each.is_cpu and not each.requires_grad and each.dtype != torch.float64 for each in tensors)
+
+
 def inner(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b.T` without gradients. On a CPU it uses oneDNN, twice as fast on AMD as the default MKL."""
-    if a.device.type == "cpu" and a.numel() and b.numel() and _has_onednn_product():
+    """`a @ b.T`. For plain tensors it uses oneDNN, twice as fast on AMD as the default MKL."""
+    if is_plain(a, b) and a.numel() and b.numel() and _has_onednn_product():
         return _onednn_product(a, b)
     return a @ b.T
 

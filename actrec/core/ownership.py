@@ -16,7 +16,7 @@ import xxhash
 from actrec.core.atomic import atomic_path
 from actrec.core.errors import ActrecError, first_few
 
-Kind = Literal["training run", "evaluation", "sweep", "sweep's configuration"]
+Kind = Literal["training run", "evaluation", "sweep", "sweep's configuration", "embedding"]
 
 PRIVATE = ".actrec"
 MODEL_FILES = ("model.json", "weights.safetensors")
@@ -28,6 +28,7 @@ _WINNER = (*_MODEL, "winner.html", "parallel_coordinates.png", "effects.png", "p
 _FILES: dict[Kind, tuple[str, ...]] = {
     "training run": (*_MODEL, *_RESULTS),
     "evaluation": _RESULTS,
+    "embedding": (),
     "sweep": (*_WINNER, "report.html", "ranking.csv", "sweep.csv"),
     "sweep's configuration": _RESULTS,
 }
@@ -96,11 +97,13 @@ def is_output(folder: Path) -> bool:
     def has_results(place: Path) -> bool:
         return (place / PRIVATE).is_dir() or record_of(place) is not None
 
-    if (folder / "v1" / "partial").is_dir() or (folder.name == "wandb" and has_results(folder.parent)):
+    if (folder / "v1" / "partial").is_dir() or (
+        folder.name in {"checkpoints", "logs", "wandb"} and has_results(folder.parent)
+    ):
         return True
     if not (has_results(folder) or is_model(folder)):
         return False
-    ours = {"wandb", "plan.json", "failures.json", "model", *MODEL_FILES, *_FILES["sweep"]}
+    ours = {"wandb", "logs", "checkpoints", "plan.json", "failures.json", "model", *MODEL_FILES, *_FILES["sweep"]}
     return all(path.name in ours or re.fullmatch(r"\..*|(dataset)?\d+", path.name) for path in folder.iterdir())
 
 
@@ -141,9 +144,12 @@ class OutputFolder:
             raise self._refusal(f"These are not as an earlier {self.kind} wrote them:\n{first_few(foreign)}")
         return ours
 
-    def check(self, within: Path = Path()) -> None:
-        """Before any work. It leaves no trace. A sweep may put its winner in a folder `within` its own."""
-        self._replaceable([*_FILES[self.kind], *(f"{within}/{name}" for name in _WINNER if within.name)])
+    def check(self, within: Path = Path(), names: Sequence[str] = ()) -> None:
+        """Before any work. It leaves no trace. A sweep may put its winner in a folder `within` its own.
+
+        `names` are files that are not those of every such command.
+        """
+        self._replaceable([*_FILES[self.kind], *names, *(f"{within}/{name}" for name in _WINNER if within.name)])
         check_writable(self.path)
 
     def _write_record(self, files: dict[str, list[str]]) -> None:

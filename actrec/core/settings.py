@@ -16,15 +16,14 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 checked = validate_call(config=STRICT)
 
 _USER = "user."
+_NESTED = {(name,) for name in ("columns", "end_to_end", "transfer", "tuning")}
 
 
 def faults_of(error: ValidationError, prefix: str = "") -> list[str]:
     """A line for each wrong setting."""
     faults: dict[str, list[str]] = {}
     for fault in error.errors():
-        depth = (
-            2 if fault["loc"][:1] in {("tuning",), ("columns",)} else 1
-        )  # elsewhere, what follows names a member of a union
+        depth = 2 if fault["loc"][:1] in _NESTED else 1  # elsewhere, what follows names a member of a union
         key = (prefix + ".".join(map(str, fault["loc"][:depth]))).rstrip(".")
         unknown = fault["type"] in {"unexpected_keyword_argument", "extra_forbidden"}
         heading = f"{key}={fault['input']}" if fault["loc"] and fault["type"] != "missing" else key
@@ -40,8 +39,11 @@ def setting_names(kind: type) -> list[str]:
     """A constructor's arguments. Its `**` argument stands for those of the parent class."""
     names = []
     for name, parameter in inspect.signature(kind).parameters.items():
-        names += setting_names(kind.__bases__[0]) if parameter.kind is parameter.VAR_KEYWORD else [name]
-    return names
+        if parameter.kind is parameter.VAR_KEYWORD:
+            names += setting_names(kind.__bases__[0]) if kind.__bases__ else []
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            names.append(name)
+    return list(dict.fromkeys(names))
 
 
 def _former_values(kind: type) -> dict[str, Any]:
@@ -62,7 +64,8 @@ def describe(stage: object, *, for_key: bool = False) -> Any:
     if isinstance(stage, tuple | list):
         return [describe(item, for_key=for_key) for item in stage]
     kind, former = type(stage), _former_values(type(stage))
-    settings = {name: getattr(stage, name) for name in setting_names(kind)}
+    own = getattr(stage, "described", None)  # for a stage whose arguments are not plain data
+    settings = own() if own else {name: getattr(stage, name) for name in setting_names(kind)}
     settings = {name: value for name, value in settings.items() if name not in former or value != former[name]}
     if for_key and is_users(kind) and not getattr(kind, "versions_itself", False):
         settings["code of kind"] = code_fingerprint(kind)
@@ -82,8 +85,9 @@ def rebuild(description: Any, kinds: Collection[type]) -> Any:
     if kind in known:
         return known[kind](**_former_values(known[kind]) | arguments)
     if kind.startswith(_USER):
+        name = kind.removeprefix(_USER)
         raise ActrecError(
-            "This model uses a transform that is not part of actrec, and a model holds no code. Supply it with "
-            f"Recognizer.load(..., transforms=[{kind.removeprefix(_USER)}])."
+            f"This model uses {name}, which is not part of actrec, and a model holds no "
+            f"code. Allow the module that defines it with --trust MODULE, or load it with trust=[{name}]."
         )
     raise ActrecError(f"Unknown stage {kind!r}; this version of actrec knows {', '.join(known)}.")

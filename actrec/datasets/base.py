@@ -82,6 +82,10 @@ class Dataset:
         """The training and test clips of each model that a run fits."""
         return [*((train, test) for _, train, test in self.splits), *([(self.clips, ())] if self.own_split else [])]
 
+    def name_of(self, train: Sequence[Clip]) -> str:
+        """Of the model that is trained on these clips, for its logs."""
+        return next((f"split{split.number}" for split in self.splits if split.train == train), "all")
+
     @property
     def training_sets(self) -> list[Sequence[Clip]]:
         return [train for train, _ in self.models]

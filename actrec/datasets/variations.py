@@ -64,6 +64,8 @@ def _few(clips: Sequence[Clip], classes: Sequence[str], count: int, rng: random.
 
 def with_few_training_videos(dataset: Dataset, count: int, *, seed: int) -> Dataset:
     """Draw `count` training videos for each class, from as many groups as possible. The test videos all stay."""
+    if not dataset.splits:
+        return replace(dataset, unsplit=_few(dataset.unsplit, dataset.task.classes, count, random.Random(f"{seed} 1")))
     splits = [
         split._replace(train=_few(split.train, dataset.task.classes, count, random.Random(f"{seed} {split.number}")))
         for split in dataset.splits

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from actrec.core.linalg import inner, rows_at_once
+from actrec.core.linalg import inner, is_plain, rows_at_once
 from actrec.core.threads import Spread, spreading
 
 Kind = Literal["global", "class_specific", "agglomerative"]
@@ -25,7 +25,7 @@ def _kernels() -> Any:
 
 def smallest(values: Tensor, count: int) -> Tensor:
     """The places (n, count) of the smallest in each row of `values`, the least first."""
-    if not values.is_cpu:
+    if not is_plain(values):
         return values.topk(count, largest=False).indices
     return torch.from_numpy(_kernels().smallest(values.numpy(), count))
 
@@ -43,7 +43,8 @@ class Codebook(nn.Module):
 
     def _excess(self, x: Tensor) -> Tensor:
         """The squared distances, less each row's own square."""
-        return torch.add(self.squares, products := inner(x, self.words), alpha=-2, out=products)
+        products = inner(x, self.words)
+        return torch.add(self.squares, products, alpha=-2, out=None if products.requires_grad else products)
 
     def distances(self, x: Tensor) -> Tensor:
         """The squared distances (n, m) from the rows of `x` (n, d) to the words."""

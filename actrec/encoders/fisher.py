@@ -30,26 +30,51 @@ class STA(nn.Module):
         self.enabled = enabled
 
     def forward(self, x: Tensor, positions: Tensor) -> list[Tensor]:
-        """Both are transposed: (d, n) and (3, n). The parts are joined as they are used."""
+        """The parts, which are joined as they are used."""
         return [x, positions] if self.enabled else [x]
 
 
-class FisherLayer(nn.Module):
-    """One channel: PCA, STA, and the gradients of the mixture's log-likelihood (Perronnin et al., ECCV 2010).
+def spatial_terms(positions: Tensor, axis: int) -> Tensor:
+    """The gradients of a Gaussian over (x, y, t) that has the moments of the unit cube (Krapac et al., ICCV 2011)."""
+    standard = (positions - 0.5) * 12**0.5
+    return torch.cat([standard, (standard**2 - 1) / 2**0.5], axis)
 
-    With `spatial`, each Gaussian also gets the gradients of a Gaussian over (x, y, t) that has the moments of the
-    unit cube: the spatial Fisher vector of Krapac et al. (ICCV 2011).
+
+def channel_vector(gmm: GMM, sums: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """A unit vector of the mixture's gradients (Perronnin et al., ECCV 2010), from `sums` (regions, ..., k, terms).
+
+    Each cell has every component's gradients for the mean, then for the variance. Each cell, and any spatial part,
+    is rooted and normalised first.
     """
+    weights, variances, width = gmm.weights[:, None], gmm.variances, gmm.coefficients.shape[1]
+    scales = (weights * variances).rsqrt(), (2 * weights).rsqrt() / variances
+    parts = []
+    for cell in pyramid.cells(sums):
+        mass, first, second = gmm.moments(cell[..., :width])
+        offsets = first, second.addcmul(mass, variances, value=-1)
+        used = mass > MIN_MASS  # the roots would magnify what little a component gets from far-off rows
+        parts.append(
+            torch.cat(
+                [(x * scale).to(dtype).mul(used).flatten(-2) for x, scale in zip(offsets, scales, strict=True)], -1
+            )
+        )
+    if sums.shape[-1] > width:
+        parts.append((sums.sum(0)[..., width:] / weights.sqrt()).flatten(-2).to(dtype))
+    return normalize(torch.cat([normalize(part, "power_l2") for part in parts], -1), "l2")
 
-    scales: Tensor
+
+def joined(channels: Sequence[Tensor], *, double_norm: bool) -> Tensor:
+    return normalize(torch.cat(list(channels), -1), "power_l2" if double_norm else "l2")
+
+
+class FisherChannel(nn.Module):
+    """One channel's PCA, STA and mixture, which add up a stream of its descriptors."""
+
     origin: Tensor
 
     def __init__(self, pca: PCA, sta: STA, gmm: GMM, *, spatial: bool) -> None:
         super().__init__()
         self.pca, self.sta, self.gmm, self.spatial = pca, sta, gmm, spatial
-        weights, variances = gmm.weights[:, None], gmm.variances
-        scales = torch.stack([(weights * variances).rsqrt(), (2 * weights).rsqrt() / variances])
-        self.register_buffer("scales", scales, persistent=False)
         # Not a matrix product, whose rounding would depend on where a file put the tensors in memory.
         origin = torch.cat(sta((pca.components * pca.mean).sum(1), pca.mean.new_zeros(3)))
         self.register_buffer("origin", origin, persistent=False)
@@ -59,29 +84,11 @@ class FisherLayer(nn.Module):
 
     def accumulate(self, values: Tensor, positions: Tensor, sums: Tensor) -> None:
         """Add descriptors to one region's `sums`."""
-        terms = None
-        if self.spatial:
-            standard = (positions.T - 0.5) * 12**0.5
-            terms = torch.cat([standard, (standard**2 - 1) / 2**0.5])
+        terms = spatial_terms(positions.T, 0) if self.spatial else None
         if values.is_cpu:  # oneDNN compiles, and keeps, a kernel for each new number of rows
             values = nn.functional.pad(values, (0, 0, 0, -len(values) % PADDING))
         projected = inner(self.pca.components, values)[:, : len(positions)]  # (d, n)
         self.gmm.accumulate(self.sta(projected, positions.T), sums, terms, self.origin)
-
-    def _gradients(self, sums: Tensor) -> Tensor:
-        """The sum-pooled gradients (2 k d,): every component's for the mean, then for the variance."""
-        mass, first, second = self.gmm.moments(sums)
-        offsets = torch.stack([first, second.addcmul_(mass, self.gmm.variances, value=-1)])
-        # The roots would magnify what little a component gets from far-off rows.
-        return offsets.mul_(self.scales * (mass > MIN_MASS)).flatten().float()
-
-    def forward(self, sums: Tensor) -> Tensor:
-        """The channel's unit vector. Each cell, and the spatial part, is rooted and normalised first."""
-        width = self.gmm.coefficients.shape[1]
-        parts = [self._gradients(cell[:, :width]) for cell in pyramid.cells(sums)]
-        if self.spatial:
-            parts.append((sums.sum(0)[:, width:] / self.gmm.weights[:, None].sqrt()).flatten().float())
-        return normalize(torch.cat([normalize(part, "power_l2") for part in parts]), "l2")
 
 
 class FisherEncoder(Encoder):
@@ -112,16 +119,19 @@ class FisherEncoder(Encoder):
         self.channels = nn.ModuleList()
 
     @property
-    def layers(self) -> list[FisherLayer]:
-        return [layer for layer in self.channels if isinstance(layer, FisherLayer)]
+    def fitted_channels(self) -> list[FisherChannel]:
+        return [layer for layer in self.channels if isinstance(layer, FisherChannel)]
 
     def _reduced_size(self, size: int) -> int:
         return max(int(size * self.pca_fraction), 1)
 
-    def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
-        cell = 2 * sum(self._reduced_size(channel.size) + 3 * self.sta for channel in channels)
+    def size_for(self, widths: Sequence[int]) -> int:
+        """The vector's length, for mixtures of so many dimensions."""
         n_cells = pyramid.N_CELLS if self.pyramid else 1
-        return self.n_components * (n_cells * cell + SPATIAL_TERMS * self.spatial * len(channels))
+        return self.n_components * (2 * n_cells * sum(widths) + SPATIAL_TERMS * self.spatial * len(widths))
+
+    def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
+        return self.size_for([self._reduced_size(channel.size) + 3 * self.sta for channel in channels])
 
     def _fit(self, job: Fitting) -> None:
         sample, channels, seed, device, _ = job
@@ -133,28 +143,28 @@ class FisherEncoder(Encoder):
             x = values[:, span]
             # Past the rank of a small sample, the axes would be arbitrary.
             pca, sta = fit_pca(x, min(self._reduced_size(x.shape[1]), max(len(x) - 1, 1))), STA(self.sta)
-            joined = torch.cat(sta(pca(x).T, positions.T)).T
-            gmm = fit_gmm(joined, n_components, n_iterations=self.n_iterations, generator=generator)
-            self.channels.append(FisherLayer(pca, sta, gmm, spatial=self.spatial))
+            rows = torch.cat(sta(pca(x).T, positions.T)).T
+            gmm = fit_gmm(rows, n_components, n_iterations=self.n_iterations, generator=generator)
+            self.channels.append(FisherChannel(pca, sta, gmm, spatial=self.spatial))
 
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
-        layers = self.layers
+        layers = self.fitted_channels
         sums = [layer.new_sums(pyramid.N_REGIONS if self.pyramid else 1) for layer in layers]
         sizes = [len(layer.pca.mean) for layer in layers]
         for region, rows in pyramid.regions(chunks) if self.pyramid else [(0, chunks)]:
             for values, positions in regrouped(rows, sums[0].device):
                 for layer, x, total in zip(layers, values.split(sizes, dim=1), sums, strict=True):
                     layer.accumulate(x, positions, total[region])
-        vector = torch.cat([layer(total) for layer, total in zip(layers, sums, strict=True)])
-        return normalize(vector, "power_l2" if self.double_norm else "l2")
+        vectors = [channel_vector(layer.gmm, total) for layer, total in zip(layers, sums, strict=True)]
+        return joined(vectors, double_norm=self.double_norm)
 
     def restore(self, state: State) -> None:
         self.channels = nn.ModuleList()
         for layer in sections(state, "channels"):
-            pca, gmm = PCA(**section(layer, "pca")), GMM(**section(layer, "gmm"))
-            self.channels.append(FisherLayer(pca, STA(self.sta), gmm, spatial=self.spatial))
+            pca, gmm = PCA(**section(layer, "pca")), GMM(**section(layer, "gmm"), precision=torch.float32)
+            self.channels.append(FisherChannel(pca, STA(self.sta), gmm, spatial=self.spatial))
 
     def notes(self) -> list[str]:
-        fitted = len(self.layers[0].gmm.weights)
+        fitted = len(self.fitted_channels[0].gmm.weights)
         shrunk = f"Too few descriptors for {self.n_components} Gaussians, so {fitted} were fitted."
         return [shrunk] if fitted < self.n_components else []

@@ -40,7 +40,7 @@ class Moments(NamedTuple):
 
 
 class GMM(nn.Module):
-    """`weights` is (k,); `means` and `variances` are (k, d). All are float64."""
+    """`weights` is (k,); `means` and `variances` are (k, d). They are float64, and rows are of the `precision`."""
 
     weights: Tensor
     means: Tensor
@@ -48,16 +48,18 @@ class GMM(nn.Module):
     centre: Tensor
     coefficients: Tensor
 
-    def __init__(self, weights: Tensor, means: Tensor, variances: Tensor) -> None:
+    def __init__(
+        self, weights: Tensor, means: Tensor, variances: Tensor, *, precision: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
         self.register_buffer("weights", weights)
         self.register_buffer("means", means)
         self.register_buffer("variances", variances)
-        self.register_buffer("centre", (weights @ means).float(), persistent=False)
+        self.register_buffer("centre", (weights @ means).detach().to(precision), persistent=False)
         offsets = means - self.centre
         constant = weights.log() - 0.5 * (offsets**2 / variances + (2 * math.pi * variances).log()).sum(1)
         coefficients = torch.cat([constant[:, None], offsets / variances, -0.5 / variances], dim=1)  # (k, 1 + 2d)
-        self.register_buffer("coefficients", coefficients.float(), persistent=False)
+        self.register_buffer("coefficients", coefficients.to(precision), persistent=False)
 
     def _powers(self, parts: Sequence[Tensor], extra: Tensor | None = None, origin: Tensor | float = 0) -> Tensor:
         """1, x, x^2 and any `extra` rows, for x (d, n) in `parts`. Zero columns follow, which add to no sum."""
@@ -95,7 +97,7 @@ class GMM(nn.Module):
         sums += inner(powers, _posteriors(self.coefficients, powers[: self.coefficients.shape[1]])).T
 
     def moments(self, sums: Tensor) -> Moments:
-        mass, linear, square = sums.split([1, self.means.shape[1], self.means.shape[1]], dim=1)
+        mass, linear, square = sums.split([1, self.means.shape[1], self.means.shape[1]], dim=-1)
         offsets = self.means - self.centre
         first = linear.addcmul(mass, offsets, value=-1)
         return Moments(mass, first, square.addcmul(offsets, linear + first, value=-1))

@@ -12,7 +12,11 @@ _ORDERS = {"l1": 1, "l2": 2, "power_l1": 1, "power_l2": 2}
 
 
 def rooted(vectors: Tensor, scheme: Normalization) -> Tensor:
-    return vectors.abs().sqrt_().copysign_(vectors) if scheme.startswith("power") else vectors
+    if not scheme.startswith("power"):
+        return vectors
+    if vectors.requires_grad:  # the root's slope is infinite at zero
+        return vectors.sign() * vectors.abs().clamp(min=1e-16).sqrt()
+    return vectors.abs().sqrt_().copysign_(vectors)
 
 
 def scaled(vectors: Tensor, scheme: Normalization) -> Tensor:
@@ -24,6 +28,6 @@ def normalize(vectors: Tensor, scheme: Normalization) -> Tensor:
     return scaled(rooted(vectors, scheme), scheme)
 
 
-def join(channels: Sequence[Tensor], scheme: Normalization) -> Tensor:
+def join(channels: Sequence[Tensor], scheme: Normalization, dtype: torch.dtype = torch.float32) -> Tensor:
     """Normalise each channel's vector, so that all count alike, and scale the whole."""
-    return scaled(torch.cat([normalize(channel, scheme) for channel in channels], dim=-1), scheme).float()
+    return scaled(torch.cat([normalize(channel, scheme) for channel in channels], dim=-1), scheme).to(dtype)

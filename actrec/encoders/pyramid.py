@@ -4,6 +4,7 @@ Each descriptor is added to one of six disjoint regions, and the cells are sums 
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -15,11 +16,16 @@ N_REGIONS = HALVES * BANDS
 N_CELLS = 1 + HALVES + BANDS
 
 
+def region_of(positions: Any) -> Any:
+    """From an array or tensor (..., 3) of x, y and t."""
+    half, band = ((positions[..., axis] * parts).clip(0, parts - 1) // 1 for axis, parts in ((2, HALVES), (1, BANDS)))
+    return BANDS * half + band
+
+
 def regions(chunks: Iterable[Descriptors]) -> Iterator[tuple[int, list[Descriptors]]]:
     """For each chunk, the rows of each region that has any."""
     for chunk in chunks:
-        _, y, t = chunk.positions.T
-        index = BANDS * (t * HALVES).astype(int).clip(0, HALVES - 1) + (y * BANDS).astype(int).clip(0, BANDS - 1)
+        index = region_of(chunk.positions).astype(int)
         for region in np.unique(index).tolist():
             yield region, [Descriptors(*(array[index == region] for array in chunk))]
 

@@ -19,15 +19,22 @@ Residual = Literal["scalar", "codeword"]
 MIN_RIDGE = 1e-9
 
 
-def summed_residuals(codebook: Codebook, x: Tensor, nearest: Tensor, residual: Residual) -> Tensor:
-    """The sum (d,) of the rows' unit residuals from their `nearest` words."""
+def unit_residuals(codebook: Codebook, x: Tensor, nearest: Tensor, residual: Residual) -> tuple[Tensor, Tensor]:
+    """The rows' residuals (n, d) from their `nearest` words, and the scales (n,) that give them unit length."""
     centres = codebook.words.mean(1, keepdim=True) if residual == "scalar" else codebook.words
     residuals = x - centres[nearest]
-    return torch.linalg.vector_norm(residuals, dim=1).clamp_(min=1e-12).reciprocal_() @ residuals
+    return residuals, torch.linalg.vector_norm(residuals, dim=1).clamp(min=1e-12).reciprocal()
+
+
+def summed_residuals(codebook: Codebook, x: Tensor, nearest: Tensor, residual: Residual) -> Tensor:
+    residuals, scales = unit_residuals(codebook, x, nearest, residual)
+    return scales @ residuals
 
 
 def _solve_for_ones(matrices: Tensor) -> Tensor:
     """Gauss-Jordan elimination of positive definite `matrices` (k, k, n), all at once. It gives (k, n)."""
+    if matrices.requires_grad:
+        return torch.linalg.solve(matrices.permute(2, 0, 1), torch.ones_like(matrices[0].T)[..., None])[..., 0].T
     system = torch.cat([matrices, matrices.new_ones(len(matrices), 1, matrices.shape[2])], dim=1)
     for step in range(len(system)):
         pivot = system[step, step + 1 :] / system[step, step]
@@ -49,7 +56,7 @@ def llc_codes(codebook: Codebook, x: Tensor, n_neighbors: int, beta: float) -> t
     products = (distances[:, None] + distances).sub_(between.view(len(words), *words.shape)).div_(2).double()
     products.diagonal().add_(beta * distances.sum(0)[:, None] + MIN_RIDGE)
     weights = _solve_for_ones(products)
-    return nearest, (weights / weights.sum(0)).T.float()
+    return nearest, (weights / weights.sum(0)).T.to(x.dtype)
 
 
 def max_pooled(codebook: Codebook, nearest: Tensor, weights: Tensor) -> Tensor:
@@ -104,7 +111,7 @@ class HFV(LLC):
 
     @checked
     def __init__(
-        self, *, llc_weight: NonNegativeFloat | Literal["auto"] = 1.0, residual: Residual = "scalar", **shared: Any
+        self, *, llc_weight: NonNegativeFloat | Literal["auto"] = "auto", residual: Residual = "scalar", **shared: Any
     ) -> None:
         super().__init__(**shared)
         self.llc_weight = llc_weight
@@ -120,8 +127,8 @@ class HFV(LLC):
         return torch.cat([first[:m].maximum(second[:m]), first[m:] + second[m:]])
 
     def finish(self, codebook: Codebook, pooled: Tensor, n_rows: int) -> Tensor:
-        llc, rvlad = (normalize(part, "l2") for part in pooled.split(list(codebook.words.shape)))
-        return torch.cat([llc * (1.0 if self.llc_weight == "auto" else self.llc_weight), rvlad])
+        llc, rvlad = (normalize(part, "l2") for part in pooled.split(list(codebook.words.shape), -1))
+        return torch.cat([llc * (1.0 if self.llc_weight == "auto" else self.llc_weight), rvlad], -1)
 
     def channel_size(self, n_words: int, n_features: int) -> int:
         return n_words + n_features

@@ -139,6 +139,10 @@ class SoftAssignment(CodebookEncoder):
 class VLAD(CodebookEncoder):
     """For each word, the summed offsets of the descriptors nearest to it (Jegou et al., CVPR 2010): m d values."""
 
+    @checked
+    def __init__(self, *, codebook: Kind = "global", n_words: PositiveInt = 256, **shared: Any) -> None:
+        super().__init__(codebook=codebook, n_words=n_words, **shared)
+
     def pool(self, codebook: Codebook, x: Tensor) -> Tensor:
         counts, sums = codebook.gather(x)
         return sums.addcmul_(counts, codebook.words, value=-1).flatten()

@@ -7,13 +7,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from actrec.core.spreadsheet import as_csv, class_headings
+from actrec.core.spreadsheet import as_csv
 from actrec.core.task import Curve
 from actrec.evaluation.results import Result
 from actrec.evaluation.thumbnails import thumbnail
 
 FORMAT_VERSION = 1
-_COLUMNS = ("split", "path", "label", "predicted")
 
 
 def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequence[str]) -> str:
@@ -38,13 +37,8 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
 
 
 def predictions_csv(result: Result) -> str:
-    classes = result.task.classes
-    rows: list[list[object]] = [[*_COLUMNS, *class_headings(classes, _COLUMNS)]]
-    for split in result.splits:
-        for path, labels, predicted, scores, _ in split.outcomes:
-            cells: Sequence[object] = scores or [None] * len(classes)
-            rows.append([split.number, path, ";".join(labels), ";".join(predicted), *cells])
-    return as_csv(rows)
+    rows = result.table()
+    return as_csv([rows[0], *(row.values() for row in rows)])
 
 
 def _steps(curve: Curve) -> str:

@@ -1,20 +1,24 @@
 """What a run found, and the figures derived from it."""
 
+import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from statistics import fmean
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
+from actrec.core.spreadsheet import class_headings
 from actrec.core.task import Curve, Task, top_is_right
 from actrec.datasets.base import Clip
 from actrec.evaluation.interval import interval
 
 N_CONFUSED_PAIRS = 5
 N_MISTAKES = 12
+COLUMNS = ("split", "path", "label", "predicted")
 MAIN = "features"  # the name of the branch that every run has
 
 
@@ -43,6 +47,7 @@ class SplitResult(NamedTuple):
     outcomes: Sequence[Outcome]
     curves: Mapping[str, Sequence[float]]
     network_scores: Mapping[str, float] = MappingProxyType({})
+    val_score: float = float("nan")
 
 
 class ClassResult(NamedTuple):
@@ -69,7 +74,7 @@ def _percent(part: float, whole: float) -> float | None:
     return float(100 * part / whole) if whole else None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """A `pooled` score is that of all the splits' test videos together. Published protocols take the splits' mean.
 
@@ -195,6 +200,25 @@ class Result:
             tested = len({outcome.path for outcome in self.outcomes if not outcome.scores})
             remarks.append(f"Unreadable videos: {len(self.skipped)}. Test videos among them count as wrong: {tested}.")
         return remarks
+
+    def table(self) -> list[dict[str, object]]:
+        """A row for each test video and split, as in predictions.csv. `pandas.DataFrame` takes it as it is."""
+        headings, rows = class_headings(self.task.classes, COLUMNS), []
+        for split in self.splits:
+            for path, labels, predicted, scores, _ in split.outcomes:
+                cells = [split.number, path, ";".join(labels), ";".join(predicted), *(scores or [])]
+                rows.append(dict(zip_longest([*COLUMNS, *headings], cells)))
+        return rows
+
+    def _repr_html_(self) -> str:
+        """The report, in a notebook. A frame keeps its style to itself."""
+        from actrec.evaluation.outputs import report_html  # noqa: PLC0415 (that module imports this one)
+
+        page = html.escape(report_html(self, {}))
+        return f'<pre>{html.escape(str(self))}</pre><iframe sandbox srcdoc="{page}" width="100%" height="600"></iframe>'
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def __str__(self) -> str:
         """The summary that the commands print."""

@@ -1,18 +1,19 @@
 """Logging a run to Weights & Biases."""
 
 import logging
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from pydantic.dataclasses import dataclass
 
 from actrec.core.errors import ActrecError
 from actrec.core.settings import STRICT
+from actrec.evaluation.loggers import Tracked, Tracker
 from actrec.evaluation.results import ClassResult, Result
 
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # W&B's own crash reports and telemetry
@@ -66,43 +67,47 @@ def _confusion_plot(counts: np.ndarray, classes: Sequence[str]) -> Any:
     return wandb.plot_table("wandb/confusion_matrix/v1", wandb.Table([*columns], cells), fields, title)
 
 
-class Tracked(NamedTuple):
-    run: wandb.Run
+@_without_failing()
+def _log(run: wandb.Run, values: Mapping[str, float]) -> None:
+    run.log(dict(values))
+
+
+class _InWandb(Tracked):
+    def __init__(self, run: wandb.Run) -> None:
+        super().__init__()
+        self.run = run
+
+    def _logger(self, name: str, refit: bool) -> Any:
+        if self.run.disabled:
+            return None
+        from actrec.evaluation.wandb_curves import WandbCurves  # noqa: PLC0415 (Lightning is slow to import)
+
+        self.run.define_metric(f"{name}/*", step_metric=f"{name}/epoch")
+        return WandbCurves(self.run, _log, name, refit)
 
     @_without_failing()
-    def log_result(self, result: Result, **figures: float) -> None:
-        run = self.run
-        for split in result.splits:
-            prefix = f"split{split.number}"
-            run.define_metric(f"{prefix}/*", step_metric=f"{prefix}/epoch")
-            for epoch in range(max(map(len, split.curves.values()), default=0)):
-                values = {f"{prefix}/{name}": own[epoch] for name, own in split.curves.items() if epoch < len(own)}
-                run.log({f"{prefix}/epoch": epoch + 1, **values})
-            figures[f"{prefix}_score"] = result.split_scores[split.number]
-        figures |= {
-            "test_score": result.score,
-            "skipped": len(result.skipped),
-            "no_trajectories": len(result.motionless),
-        }
-        run.summary.update({name: value for name, value in figures.items() if not math.isnan(value)})
+    def _log_figures(self, result: Result, figures: Mapping[str, float]) -> None:
+        (run := self.run).summary.update(dict(figures))
         run.log({"per_class": wandb.Table(list(ClassResult._fields), [list(row) for row in result.per_class()])})
         if (counts := result.confusion[:, :-1]).any():
             run.log({"confusion": _confusion_plot(counts, result.task.classes)})
 
     @_without_failing()
     def log_sweep(self, tables: Mapping[str, list[list[Any]]], images: Mapping[str, Path]) -> None:
-        """A table's first row is its heading."""
         self.run.log({name: wandb.Table([*map(flat_key, heading)], rows) for name, (heading, *rows) in tables.items()})
         self.run.log({name: wandb.Image(str(path)) for name, path in images.items()})
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
-class WandbTracker:
+class WandbTracker(Tracker):
     mode: Literal["offline", "online", "disabled"] = "offline"
     project: str = "actrec"
     entity: str | None = None
     name: str | None = None
     group: str | None = None
+
+    def named(self, name: str, group: str) -> "WandbTracker":
+        return replace(self, group=self.group or group, name=f"{self.name or ''} {name}".strip())
 
     @contextmanager
     def run(self, folder: Path, settings: Mapping[str, Any], *, job_type: str = "train") -> Iterator[Tracked]:
@@ -128,7 +133,7 @@ class WandbTracker:
         exit_code = 1
         try:  # not `with run`, which prints a traceback for the user's own mistakes
             with _staging_in(folder / "wandb"):
-                yield Tracked(run)
+                yield _InWandb(run)
             exit_code = 0
         finally:
             with _without_failing():

@@ -6,7 +6,7 @@ from functools import partial
 
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import readable_size
-from actrec.extraction.workers import Job, Workers, execute, frame_bar
+from actrec.extraction.workers import Job, Progress, Workers, execute, frame_bar
 from actrec.features.base import BatchExtractor, Version
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
@@ -27,6 +27,30 @@ def divided(versions: Sequence[Version], n_parts: int) -> list[list[Version]]:
     return shares
 
 
+def jobs_for(store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo], n_workers: int) -> list[Job]:
+    """For what the cache lacks. With more workers than videos, a video's versions are divided among them."""
+    distinct = {video.digest: video for video in videos}.values()
+    missing = {video: versions for video in distinct if (versions := store.missing(video))}
+    return [
+        Job(
+            video,
+            sum(store.reader.length(videos[video], each.stride) for each in own),
+            partial(store.extract, video, own),
+        )
+        for video, versions in missing.items()
+        for own in divided(versions, n_workers // len(missing))
+    ]
+
+
+def run_jobs(store: DescriptorStore, jobs: list[Job], workers: Workers, progress: Progress) -> dict[str, str]:
+    """Return the cause for each video that could not be read, by its digest."""
+    if not isinstance(store.features.base, BatchExtractor):
+        return execute(jobs, workers=workers, progress=progress) if jobs else {}
+    from actrec.extraction.batched import extract_batched  # noqa: PLC0415
+
+    return extract_batched(store, [job.video for job in jobs], workers=workers.number, on_frame=partial(progress, 1))
+
+
 def extract_missing(
     store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo], *, workers: Workers, reserve: int = 0
 ) -> dict[VideoFile, str]:
@@ -34,29 +58,17 @@ def extract_missing(
 
     `reserve` is the bytes that later stages will add to the cache, for the disk estimate.
     """
-    distinct = {video.digest: video for video in videos}.values()
-    missing = {video: versions for video in distinct if (versions := store.missing(video))}
-    jobs, rows = [], 0
-    for video, versions in missing.items():
-        rows += sum(expected_rows(store, videos[video], version) for version in versions)
-        for share in divided(versions, workers.number // len(missing)):
-            frames = sum(store.reader.length(videos[video], version.stride) for version in share)
-            jobs.append(Job(video, frames, partial(store.extract, video, share)))
-    if not jobs:
+    if not (jobs := jobs_for(store, videos, workers.number)):
         log.info("The descriptors of all %d videos are cached.", len(videos))
         return {}
-    size = rows * store.form.dtype.itemsize + reserve
-    batched = isinstance(store.features.base, BatchExtractor)
+    missing = dict.fromkeys(job.video for job in jobs)
+    rows = sum(expected_rows(store, videos[video], version) for video in missing for version in store.missing(video))
+    size, batched = rows * store.form.dtype.itemsize + reserve, isinstance(store.features.base, BatchExtractor)
     remedy = "" if batched else " Training with cache_descriptors=false stores only the vectors."
     store.cache.require_space(size, "The cache", remedy)
     log.info(
         "Extracting %d of %d videos: about %s in %s", len(missing), len(videos), readable_size(size), store.cache.root
     )
-    if batched:
-        from actrec.extraction.batched import extract_batched  # noqa: PLC0415
-
-        with frame_bar(jobs, "Extracting") as bar:
-            causes = extract_batched(store, [job.video for job in jobs], workers=workers.number, on_frame=bar.update)
-    else:
-        causes = execute(jobs, workers=workers, title="Extracting")
+    with frame_bar(jobs, "Extracting") as progress:
+        causes = run_jobs(store, jobs, workers, progress)
     return {video: causes[video.digest] for video in videos if video.digest in causes}

@@ -22,6 +22,8 @@ from actrec.video.source import keeping_places
 MAX_WINDOWS_PROCESSES = 61
 BATCHES_A_WORKER = 4
 
+Progress = Callable[[int], object]  # it is told of so many further frames
+
 _STOP = -1
 _worker = threading.local()
 
@@ -116,12 +118,14 @@ def _pool(workers: int, processes: bool, progress: Any) -> Executor:
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process, (progress,))
 
 
-def frame_bar(jobs: list[Job], title: str) -> tqdm:
-    return tqdm(total=sum(job.frames for job in jobs), desc=title, unit="frame", smoothing=0.02, mininterval=0.5)
+@contextmanager
+def frame_bar(jobs: Sequence[Job], title: str) -> Iterator[Progress]:
+    with tqdm(total=sum(job.frames for job in jobs), desc=title, unit="frame", smoothing=0.02, mininterval=0.5) as bar:
+        yield bar.update
 
 
 @one_opencv_thread()
-def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
+def execute(jobs: list[Job], *, workers: Workers, progress: Progress) -> dict[str, str]:
     """Do the jobs, and return the cause for each video that could not be read, by its digest."""
     batches = _batches(jobs, workers.number)
     entered = Counter(batch[0].video.path for batch in batches if batch[0].video.span)
@@ -129,10 +133,9 @@ def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
         with suppress(VideoError):  # such as a file of descriptors
             video.index.source.prepare(video.path)  # once here, and not in each worker
     # The frames done in each batch, then a flag to stop. It needs no lock, which a dying worker could take with it.
-    progress = multiprocessing.RawArray("q", len(batches) + 1)
-    done = np.ctypeslib.as_array(progress)
-    bar = frame_bar(jobs, title)
-    pool, causes = _pool(min(workers.number, len(batches)), workers.processes, progress), dict[str, str]()
+    counters, told, total = multiprocessing.RawArray("q", len(batches) + 1), 0, sum(job.frames for job in jobs)
+    done = np.ctypeslib.as_array(counters)
+    pool, causes = _pool(min(workers.number, len(batches)), workers.processes, counters), dict[str, str]()
     try:
         futures = [pool.submit(_run, batch, index) for index, batch in enumerate(batches)]
         for index, (batch, future) in enumerate(zip(batches, futures, strict=True)):
@@ -140,7 +143,8 @@ def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
             while not finished:
                 if finished := bool(wait([future], timeout=0.5).done):
                     done[index] = sum(job.frames for job in batch)  # which was an estimate
-                bar.update(min(int(done.sum()), int(bar.total or 0)) - int(bar.n))
+                progress(further := max(min(int(done.sum()), total) - told, 0))
+                told += further
             causes |= future.result()
     except BrokenExecutor as error:
         raise ActrecError(
@@ -148,7 +152,6 @@ def execute(jobs: list[Job], *, workers: Workers, title: str) -> dict[str, str]:
             "will resume; a lower `workers` needs less memory."
         ) from error
     finally:
-        progress[_STOP] = 1
+        counters[_STOP] = 1
         pool.shutdown(cancel_futures=True)
-        bar.close()
     return causes

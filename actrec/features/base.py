@@ -11,6 +11,7 @@ import numpy as np
 
 from actrec.core.descriptors import Channel, Descriptors
 from actrec.core.errors import VideoError
+from actrec.core.user_code import is_users
 from actrec.features.transforms import Transform
 from actrec.video.arrays import Video, checked_frames
 from actrec.video.file import VideoFile
@@ -48,6 +49,10 @@ class Features(ABC):
     def views(self) -> tuple[View, ...]:
         return (View(),)
 
+    def suited_to(self, files: Iterable[Path]) -> "Features":
+        """With any setting that these training files decide."""
+        return self
+
     @property
     def versions(self) -> list[Version]:
         every = [view.version for view in self.views]
@@ -78,6 +83,11 @@ class Extractor(Features):
     def channels(self) -> tuple[Channel, ...]: ...
 
     @property
+    def is_bounded(self) -> bool:
+        """Whether its values are sure to lie in its channels' ranges, and so may be stored compactly."""
+        return not is_users(type(self))
+
+    @property
     def least_frames(self) -> int:
         """The fewest that can give a descriptor."""
         return 1
@@ -100,10 +110,11 @@ class Extractor(Features):
                 return self.descriptors(VideoReader().frames(frames))
             except VideoError as error:
                 raise VideoError(f"{frames}: {error}") from error
-        none = Descriptors(*(np.empty((0, n), np.float32) for n in (sum(size for _, size, *_ in self.channels), 3)))
         counter = count()
         counted = (frame for frame, _ in zip(checked_frames(frames), counter, strict=False))
-        values, positions = Descriptors.joined([none, *self.describe(VideoFile(Path()), counted)])
+        values, positions = Descriptors.joined(
+            [Descriptors.none(self.channels), *self.describe(VideoFile(Path()), counted)]
+        )
         return Descriptors(values, positions / np.array([1, 1, next(counter)], np.float32))
 
     def times_within(self, start: float, stop: float) -> tuple[float, float]:

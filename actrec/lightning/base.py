@@ -1,166 +1,111 @@
-"""Training a network with Lightning, for the hybrid classifier and for fine-tuning. Prediction does without."""
+"""What our LightningModules share: the loss, the scores, and their curves.
 
-import logging
-import os
-import signal
-import warnings
+Letters: n videos, m networks, c classes.
+"""
+
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from lightning_fabric.plugins.environments import LightningEnvironment
-from pytorch_lightning import LightningDataModule, LightningModule, Trainer
-from pytorch_lightning.strategies import SingleDeviceStrategy
-from torch import Tensor
-from tqdm import tqdm
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
 
-from actrec.core.logits import cross_entropy, probabilities
+from actrec.core.logits import cross_entropy, fit_calibration, probabilities
 from actrec.core.task import Task
 
-# Lightning announces its hardware and tips at every fit, and a run fits many times.
-logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
-logging.getLogger("pytorch_lightning.accelerators.cuda").setLevel(logging.WARNING)
+Optimizer = Callable[[Iterable[nn.Parameter]], Any]
 
 
-class _InPlace(SingleDeviceStrategy):
-    def teardown(self) -> None:
-        """Lightning's would copy the weights and the optimizer's state to the host, which can outlast the training."""
+def task_of(n_classes: int, multi_label: bool) -> Task:
+    classes = [str(number) for number in range(n_classes)]
+    return Task(classes=classes, metric="mAP" if multi_label else "accuracy", multi_label=multi_label)
 
 
-@contextmanager
-def _tensor_cores() -> Iterator[None]:
-    """TF32 products, without which a GPU's tensor cores stay idle. The caller's own settings come back afterwards.
+class ClassifierModule(LightningModule, ABC):
+    """A batch is the inputs of `forward`, then the targets: class numbers (n,), or bool (n, c).
 
-    torch has an old and a new way to set this. The old getter, which Lightning calls, raises while the two disagree.
+    It logs `train_loss`, `val_loss` and `val_score` for each epoch, and keeps them in `curves`, with the `val_scale`
+    and `val_shift` that calibrate it. That is a list, since a module may train several networks at once.
     """
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
-    old, new = "highest", [backend.fp32_precision for backend in backends]
-    with suppress(RuntimeError):
-        old = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("high")
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(old)
-        for backend, precision in zip(backends, new, strict=True):
-            backend.fp32_precision = precision
-
-
-class Learner(LightningModule, ABC):
-    """Cross-entropy, for m networks at once. Each has `curves` of `train_loss`, `val_loss` and `val_score` by epoch."""
-
-    bar: tqdm
-    optimizer: torch.optim.Optimizer
 
     def __init__(self, task: Task, n_networks: int = 1) -> None:
         super().__init__()
         self.task = task
-        self.curves: list[dict[str, list[float]]] = [defaultdict(list) for _ in range(n_networks)]
+        self.curves: list[dict[str, list[float]]] = [{} for _ in range(n_networks)]
         self._trained: list[tuple[Tensor, int]] = []
-        self._validated: list[tuple[Tensor, Tensor]] = []
+        self._assessed: list[tuple[Tensor, Tensor]] = []
 
     @abstractmethod
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Logits (n, m, heads, c) of the first m networks. A network's heads average their losses and probabilities."""
+    def all_logits(self, *inputs: Tensor) -> Tensor:
+        """(n, m, heads, c). A network's heads average their losses and their probabilities."""
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self.optimizer
-
-    @property
-    def epochs_done(self) -> int:
-        return len(self.curves[0]["train_loss"])
+    def _targets(self, given: Tensor) -> Tensor:
+        """As bool (n, 1 or m, 1, c)."""
+        given = nn.functional.one_hot(given.long(), len(self.task.classes)) if given.dim() == 1 else given
+        return given.bool().view(len(given), -1, 1, given.shape[-1])
 
     def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        targets = targets.view(len(targets), -1, 1, targets.shape[-1])[:, : logits.shape[1]]
-        return cross_entropy(logits.float(), targets, multi_label=self.task.multi_label).mean(1)
+        return cross_entropy(logits.float(), targets[:, : logits.shape[1]], multi_label=self.task.multi_label).mean(1)
 
-    def _record(self, name: str, values: Iterable[float]) -> None:
+    def _record(self, name: str, values: Sequence[float]) -> None:
         for curves, value in zip(self.curves, values, strict=False):
-            curves[name].append(value)
+            curves.setdefault(name, []).append(value)
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        inputs, targets = batch
-        losses = self._losses(self(inputs), targets)
+    def training_step(self, batch: Sequence[Tensor]) -> Tensor:
+        *inputs, targets = batch
+        losses = self._losses(self.all_logits(*inputs), self._targets(targets))
         self._trained.append((losses.detach(), len(targets)))  # not `log`, which would make a GPU wait
         return losses.sum()
-
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        inputs, targets = batch
-        self._validated.append((self(inputs), targets))
-
-    def on_validation_epoch_end(self) -> None:
-        logits, targets = (torch.cat(parts) for parts in zip(*self._validated, strict=True))
-        self._validated.clear()
-        self.assess(logits, targets)
-
-    def assess(self, logits: Tensor, targets: Tensor) -> None:
-        """Record an epoch's figures on the validation videos."""
-        scores = probabilities(logits.float(), multi_label=self.task.multi_label).mean(2).cpu().numpy()
-        truth = targets.flatten(1).cpu().numpy()
-        self._record("val_loss", self._losses(logits, targets).tolist())
-        self._record("val_score", [self.task.score(truth, own) for own in scores.swapaxes(0, 1)])
 
     def on_train_epoch_end(self) -> None:
         losses, sizes = zip(*self._trained, strict=True)
         self._trained.clear()
-        self._record("train_loss", np.average(torch.stack(losses).cpu().numpy(), axis=0, weights=sizes).tolist())
-        self.bar.update()
+        every = self.trainer.strategy.reduce(torch.stack(losses)).cpu().numpy()
+        self._record("train_loss", means := np.average(every, axis=0, weights=sizes).tolist())
+        self.log("train_loss", means[0], prog_bar=True, sync_dist=True)
 
-    def release(self) -> None:
-        """Free the tensors now. The trainer and this module refer to each other, and so outlive their use."""
-        self.optimizer.state.clear()
-        self.optimizer.param_groups.clear()
-        self.zero_grad()
-        for weight in self.parameters():
-            weight.data = weight.new_empty(0)
+    def validation_step(self, batch: Sequence[Tensor]) -> None:
+        *inputs, targets = batch
+        self._assessed.append((self.all_logits(*inputs).float(), self._targets(targets)))
 
-    def learn(
-        self,
-        data: LightningDataModule,
-        *,
-        epochs: int,
-        validate: bool,
-        device: torch.device,
-        precision: Literal["32-true", "bf16-mixed"] = "32-true",
-        accumulate: int = 1,
-        clip: float | None = None,
-    ) -> None:
-        """Train until `curves` has so many `epochs`."""
-        done = self.epochs_done
-        warnings.filterwarnings("ignore", message="The `srun` command is available")
-        warnings.filterwarnings("ignore", message="GPU available but not used")
-        trainer = Trainer(
-            max_epochs=epochs - done,
-            accelerator=device.type,
-            devices=[device.index or 0] if device.type == "cuda" else 1,
-            strategy=_InPlace(torch.device("cuda", device.index or 0) if device.type == "cuda" else device),
-            plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-            limit_val_batches=None if validate else 0,
-            num_sanity_val_steps=0,
-            # Under SLURM, Lightning resumes any hpc_ckpt_* in this folder, so it is one that cannot exist.
-            default_root_dir=Path(os.devnull, "actrec"),
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            precision=precision,
-            accumulate_grad_batches=accumulate,
-            gradient_clip_val=clip,
+    def test_step(self, batch: Sequence[Tensor]) -> None:
+        self.validation_step(batch)
+
+    def predict_step(self, batch: Sequence[Tensor]) -> Tensor:
+        """Probabilities (n, c), not calibrated."""
+        return probabilities(self.all_logits(*batch[:-1]).float(), multi_label=self.task.multi_label)[:, 0].mean(1)
+
+    def _assess(self, stage: str) -> dict[str, list[float]]:
+        """Log the first network's loss and score, and return every network's figures."""
+        logits, targets = (torch.cat(parts) for parts in zip(*self._assessed, strict=True))
+        self._assessed.clear()
+        if self.trainer.world_size > 1:
+            logits, targets = (self.trainer.strategy.all_gather(x).flatten(0, 1) for x in (logits, targets))
+        several, truth = self.task.multi_label, targets.flatten(1)
+        scores = probabilities(logits, multi_label=several).mean(2).cpu().numpy().swapaxes(0, 1)
+        scales, shifts = fit_calibration(logits.mean(2), truth, multi_label=several)
+        losses, marks = (
+            self._losses(logits, targets).tolist(),
+            [self.task.score(truth.cpu().numpy(), x) for x in scores],
         )
-        title = "Choosing the epoch" if validate else "Training"
-        with (
-            _tensor_cores() if device.type == "cuda" else nullcontext(),
-            tqdm(initial=done, total=epochs, desc=title, unit="epoch", leave=None) as self.bar,
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", message=".*LeafSpec")  # between Lightning and torch; users can do nothing
-            warnings.filterwarnings("ignore", message=".*in eval mode")  # fine-tuning freezes batch norm on purpose
-            try:
-                trainer.fit(self, datamodule=data)
-            except SystemExit as stop:  # Lightning's answer to both signals; after SIGTERM its status says success
-                raise SystemExit(128 + signal.SIGTERM) if trainer.received_sigterm else KeyboardInterrupt from stop
+        self.log_dict({f"{stage}_loss": losses[0], f"{stage}_score": marks[0]}, prog_bar=True, sync_dist=True)
+        return {"val_loss": losses, "val_score": marks, "val_scale": scales.tolist(), "val_shift": shifts.tolist()}
+
+    def on_validation_epoch_end(self) -> None:
+        figures = self._assess("val")
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            for name, values in figures.items():  # of an epoch's several validations, the last counts
+                for curves in self.curves:
+                    del curves.get(name, [])[self.current_epoch :]
+                self._record(name, values)
+
+    def on_test_epoch_end(self) -> None:
+        self._assess("test")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["curves"] = self.curves
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.curves = checkpoint["curves"]

@@ -1,65 +1,137 @@
-"""The LightningDataModule over videos' windows, which fine-tuning decodes afresh in each epoch."""
+"""DataModules of videos' vectors, and of their local descriptors."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
-from actrec.core.threads import map_ahead
+from actrec.core.descriptors import Descriptors
+from actrec.encoders.base import Encoder
 
-Load = Callable[[int, np.random.Generator | None], np.ndarray]
+
+def n_batches(n_rows: int, batch_size: int) -> int:
+    """Of nearly equal size: no video is left out, and batch norm gets just one only if that is the size."""
+    return n_rows if batch_size == 1 else max(min(math.ceil(n_rows / batch_size), n_rows // 2), 1)
 
 
-@dataclass(frozen=True)
-class _Batches:
-    data: "WindowDataModule"
-    rows: Sequence[int]
-    augment: bool
-
+class EvenBatches(BatchSampler):
     def __len__(self) -> int:
-        return math.ceil(len(self.rows) / self.data.batch_size)
+        return n_batches(len(self.sampler), self.batch_size)  # type: ignore[arg-type]
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        data, seed = self.data, (self.data.seed, self.data.epoch())
-        rows = np.random.default_rng(seed).permutation(self.rows) if self.augment else np.array(self.rows)
-
-        def load(row: int) -> np.ndarray:
-            return data.load(row, np.random.default_rng((*seed, 1 + row)) if self.augment else None)
-
-        with ThreadPoolExecutor(data.workers) as pool:
-            windows = map_ahead(pool, load, rows.tolist(), ahead=data.workers + data.batch_size)
-            for batch in np.array_split(rows, len(self)):
-                yield torch.from_numpy(np.stack([next(windows) for _ in batch])), torch.from_numpy(data.targets[batch])
+    def __iter__(self) -> Iterator[list[int]]:
+        """Lazily, since a resumed fit makes its iterator before it sets the sampler's epoch."""
+        yield from (batch.tolist() for batch in np.array_split(list(self.sampler), len(self)))
 
 
-class WindowDataModule(LightningDataModule):
-    """Validates on the rows `held_out` of `targets` (n, c), and trains on the others. `load` gives a row's window.
-
-    All that is random follows from `seed` and the number that `epoch` gives, so training can resume at any epoch.
+class VideosDataModule(LightningDataModule, ABC):
+    """`targets` are class numbers (n,), or bool (n, classes). It validates on the rows `held_out`, tests on the rows
+    `tested`, and trains on the others, in so many `passes` an epoch.
+    All that is random follows from the `seed` and the epoch.
     """
 
     def __init__(
         self,
-        load: Load,
-        targets: np.ndarray,
+        targets: ArrayLike,
         *,
-        held_out: Sequence[int],
-        epoch: Callable[[], int],
+        held_out: Sequence[int] = (),
+        tested: Sequence[int] = (),
         batch_size: int,
-        workers: int,
-        seed: int,
+        classes: Sequence[str] = (),
+        passes: int = 1,
+        num_workers: int = 0,
+        seed: int = 0,
     ) -> None:
         super().__init__()
-        self.load, self.targets, self.held_out, self.epoch = load, targets, held_out, epoch
-        self.batch_size, self.workers, self.seed = batch_size, workers, seed
+        self.targets, self.held_out, self.tested = torch.as_tensor(targets), [*map(int, held_out)], [*map(int, tested)]
+        self.classes = classes
+        self.trained = sorted(set(range(len(self.targets))).difference(self.held_out, self.tested))
+        self.batch_size, self.num_workers, self.seed, self.passes = batch_size, num_workers, seed, passes
 
-    def train_dataloader(self) -> _Batches:
-        return _Batches(self, sorted(set(range(len(self.targets))) - set(self.held_out)), augment=True)
+    @abstractmethod
+    def inputs(self, rows: list[int], randoms: Sequence[np.random.Generator | None]) -> Sequence[Tensor]:
+        """Of a batch. In training, each row has a generator for its augmentation."""
 
-    def val_dataloader(self) -> _Batches:
-        return _Batches(self, self.held_out, augment=False)
+    @property
+    def _epoch(self) -> int:
+        return self.trainer.current_epoch if self.trainer else 0
+
+    def _batch(self, rows: list[int], *, training: bool) -> tuple[Tensor, ...]:
+        randoms = [np.random.default_rng((self.seed, self._epoch, 1 + row)) if training else None for row in rows]
+        return *self.inputs(rows, randoms), self.targets[rows]
+
+    def _loader(self, rows: Any, *, training: bool = False) -> Any:
+        """With several processes, Lightning divides the training rows among them. Each scores all the others."""
+        options = {"collate_fn": partial(self._batch, training=training), "num_workers": self.num_workers}
+        options["generator"] = torch.Generator().manual_seed(self.seed)  # or a loader would draw from dropout's
+        order = DistributedSampler[int](rows, 1, 0, shuffle=training, seed=self.seed)
+        if training:
+            return DataLoader(rows, batch_sampler=EvenBatches(order, self.batch_size, drop_last=False), **options)  # type: ignore[arg-type]
+        return DataLoader(rows, batch_size=self.batch_size, sampler=order, **options) if rows else []  # type: ignore[arg-type]
+
+    def train_dataloader(self) -> Any:
+        return self._loader(self.trained * self.passes, training=True)
+
+    def val_dataloader(self) -> Any:
+        return self._loader(self.held_out)
+
+    def test_dataloader(self) -> Any:
+        return self._loader(self.tested)
+
+    def predict_dataloader(self) -> Any:
+        return self._loader(range(len(self.targets)))
+
+
+class VectorDataModule(VideosDataModule):
+    """Batches of `vectors` (n, d) and their targets."""
+
+    def __init__(self, vectors: ArrayLike, targets: ArrayLike, *, batch_size: int = 128, **shared: Any) -> None:
+        super().__init__(targets, batch_size=batch_size, **shared)
+        self.vectors = torch.as_tensor(vectors, dtype=torch.float32)
+
+    def inputs(self, rows: list[int], randoms: Sequence[np.random.Generator | None]) -> Sequence[Tensor]:
+        return [self.vectors[rows]]
+
+
+class DescriptorDataModule(VideosDataModule):
+    """Batches of values (b, rows, d), a mask (b, rows), positions (b, rows, 3) and targets, for a layer of `actrec.nn`.
+
+    `videos` holds each one's `Descriptors`, and may read them only when asked. A training batch takes a random
+    `max_rows` of each video, and the others an even `max_scored_rows`. `encoder` is one that was fitted on them.
+    """
+
+    def __init__(
+        self,
+        videos: Sequence[Descriptors],
+        targets: ArrayLike,
+        *,
+        encoder: Encoder | None = None,
+        max_rows: int = 2048,
+        max_scored_rows: int = 16384,
+        batch_size: int = 32,
+        **shared: Any,
+    ) -> None:
+        super().__init__(targets, batch_size=batch_size, **shared)
+        self.encoder = encoder
+        self.videos, self.max_rows, self.max_scored_rows = videos, max_rows, max_scored_rows
+
+    def _rows(self, row: int, random: np.random.Generator | None) -> list[Tensor]:
+        count = len((descriptors := self.videos[row]).values)
+        if random:
+            picks = random.choice(count, min(count, self.max_rows), replace=False)
+        else:
+            picks = np.linspace(0, count, min(count, self.max_scored_rows), endpoint=False).astype(int)
+        return [torch.as_tensor(array[picks], dtype=torch.float32) for array in descriptors]
+
+    def inputs(self, rows: list[int], randoms: Sequence[np.random.Generator | None]) -> Sequence[Tensor]:
+        values, positions = map(list, zip(*map(self._rows, rows, randoms), strict=True))
+        masks = [torch.ones(len(own), dtype=torch.bool) for own in values]
+        return [pad_sequence(each, batch_first=True) for each in (values, masks, positions)]

@@ -1,21 +1,19 @@
 """One video's descriptors for a saved model. They pass through a temporary cache, exactly as they do in training."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from threading import Event
 
 import numpy as np
 from torch import Tensor
 
 from actrec.cache.descriptor_file import Precision
-from actrec.cache.descriptors import DescriptorStore, OnFrame
+from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import Cache
 from actrec.core.errors import VideoError
 from actrec.core.scratch import temporary_folder
-from actrec.extraction.batched import extract_batched
-from actrec.extraction.filling import divided
+from actrec.extraction.filling import jobs_for, run_jobs
+from actrec.extraction.workers import Workers
 from actrec.features.base import BatchExtractor
 from actrec.model.branch import Branch, fused
 from actrec.video.activity import FINE_SIDE, is_still, small_actor
@@ -27,25 +25,6 @@ Progress = Callable[[float], object]
 NO_MOTION = "no motion seen"
 MIN_ACTOR_PIXELS = 40  # at the working size
 MIN_ACTOR_SHARE = 0.25
-
-
-def _extract(store: DescriptorStore, file: VideoFile, workers: int, on_frame: OnFrame) -> None:
-    if isinstance(store.features, BatchExtractor):
-        if causes := extract_batched(store, [file], workers=workers, on_frame=on_frame):
-            raise VideoError(causes[file.digest])
-        return
-    stopped = Event()
-
-    def step() -> None:
-        if stopped.is_set():
-            raise InterruptedError
-        on_frame()
-
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            list(pool.map(lambda share: store.extract(file, share, step), divided(store.missing(file), workers)))
-        finally:
-            stopped.set()
 
 
 @dataclass(frozen=True)
@@ -101,9 +80,11 @@ def described(
 ) -> Iterator[DescribedVideo]:
     """`progress` is called with each further share of the video that is done."""
     info = branches[0].features.base.inspect(file)
-    total = sum(reader.length(info, version.stride) for branch in branches for version in branch.features.versions)
     with temporary_folder() as folder:
         stores = [DescriptorStore(Cache(folder), branch.features, reader, precision) for branch in branches]
         for store in stores:
-            _extract(store, file, workers, lambda: progress(1 / max(total, 1)))
+            jobs = jobs_for(store, {file: info}, workers)
+            total = len(stores) * sum(job.frames for job in jobs) or 1
+            if causes := run_jobs(store, jobs, Workers(workers), lambda frames, total=total: progress(frames / total)):  # type: ignore[misc]
+                raise VideoError(causes[file.digest])
         yield DescribedVideo(file, branches, stores)

@@ -2,8 +2,10 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import torch
@@ -16,13 +18,15 @@ from actrec.cache.descriptor_file import Precision
 from actrec.cache.fitted import write_tensors
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.best import BestClassifier
+from actrec.classifiers.estimator import Estimator
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.core.atomic import atomic_path
 from actrec.core.errors import ActrecError
 from actrec.core.ownership import MODEL_FILES, is_model, read_json, record_of
 from actrec.core.settings import describe, faults_of, rebuild
-from actrec.core.stage import State, fingerprint, section, sections
+from actrec.core.stage import Stage, State, fingerprint, section, sections
+from actrec.core.user_code import is_users
 from actrec.encoders.average import Average
 from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.rvlad import HFV, LLC, RVLAD
@@ -38,6 +42,7 @@ from actrec.features.deep.tunable import Tuning
 from actrec.features.deep.xclip import XCLIP
 from actrec.features.idt import IDT
 from actrec.features.idt.rows import IDTRows
+from actrec.features.npy import NpyFeatures
 from actrec.features.transforms import Transform, Zoom
 from actrec.model.branch import Branch
 from actrec.video.reader import VideoReader
@@ -47,11 +52,13 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 SETTINGS_FILE, WEIGHTS_FILE = MODEL_FILES
 
+Trusted = type | str | ModuleType
+
 _PLAIN = ("classes", "multi_label", "precision", "clip_seconds", "largest_side")
 _KINDS = (
-    *(VideoReader, IDT, IDTRows, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
+    *(VideoReader, IDT, IDTRows, NpyFeatures, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
     *(FisherEncoder, Average, VectorQuantization, SoftAssignment, VLAD, LLC, RVLAD, HFV),
-    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier),
+    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier, Estimator),
 )
 
 
@@ -170,11 +177,34 @@ def _check_versions(folder: Path, branch: Branch, saved: _Versions) -> None:
         log.warning("A transform has been edited since %s was trained. If it acts differently, train again.", folder)
 
 
+def _trusted(trust: Sequence[Trusted]) -> tuple[list[type], list[str]]:
+    """The classes that the user allows, and their names and their modules'. A model itself never causes an import."""
+    kinds, names = [each for each in trust if isinstance(each, type)], []
+    for each in trust:
+        if isinstance(each, type):
+            names.append(f"{each.__module__}.{each.__qualname__}")
+            continue
+        try:
+            names.append((module := import_module(each) if isinstance(each, str) else each).__name__)
+        except ImportError as error:
+            raise ActrecError(f"Cannot import {each} ({error}). Put it in this folder, or on PYTHONPATH.") from error
+        kinds += [value for value in vars(module).values() if isinstance(value, type) and is_users(value)]
+    return [kind for kind in kinds if issubclass(kind, Features | Stage | Transform)], names
+
+
 def _built(
-    folder: Path, settings: _Settings, weights: State, kinds: Sequence[type], device: torch.device
+    folder: Path, settings: _Settings, weights: State, trust: Sequence[Trusted], device: torch.device
 ) -> dict[str, Any]:
     """The reader, the branches and the classifier."""
-    built = rebuild(settings.model_dump(include={"reader", "branches", "classifier"}), kinds)
+    kinds, names = _trusted(trust)
+    built = rebuild(settings.model_dump(include={"reader", "branches", "classifier"}), (*_KINDS, *kinds))
+    for each in (built["classifier"], *getattr(built["classifier"], "candidates", {}).values()):
+        if isinstance(each, Estimator) and not each.is_trusted(names):
+            module = each.estimator.rpartition(".")[0]
+            raise ActrecError(
+                f"This model holds a pickled {each.estimator}, and opening a pickle can run any code. If you trust "
+                f"whoever made the model, give --trust {module}, or load it with trust=['{module}']."
+            )
     if not isinstance(built["reader"], VideoReader):
         raise TypeError("the reader is no VideoReader")
     states = zip(built["branches"], sections(weights, "branches"), strict=True)
@@ -189,7 +219,7 @@ def _built(
 
 
 def read_model(
-    folder: Path, device: torch.device, transforms: Iterable[type[Transform]], features: Features | None
+    folder: Path, device: torch.device, trust: Sequence[Trusted], features: Features | None
 ) -> dict[str, Any]:
     """The fields of a `Recognizer`."""
     try:
@@ -208,7 +238,7 @@ def read_model(
             raise ActrecError(f"{folder / WEIGHTS_FILE} does not belong to {SETTINGS_FILE}. Copy both from one run.")
         for branch in settings.branches if features else ():  # its own views may name a transform of the user's
             branch.features = branch.features.get("extractor", branch.features)
-        built = _built(folder, settings, weights, (*_KINDS, *transforms), device)
+        built = _built(folder, settings, weights, trust, device)
     except torch.OutOfMemoryError:
         raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:

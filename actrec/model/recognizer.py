@@ -2,13 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -22,11 +22,12 @@ from actrec.core.hardware import available_cores, choose_device
 from actrec.core.scratch import temporary_folder
 from actrec.core.task import Task
 from actrec.core.threads import map_ahead, single_threaded_pool
+from actrec.extraction.workers import one_opencv_thread
 from actrec.features.base import Features
 from actrec.features.transforms import Transform
 from actrec.model.branch import Branch
 from actrec.model.described import NO_MOTION, DescribedVideo, Progress, described
-from actrec.model.files import model_folder, read_model, write_model
+from actrec.model.files import Trusted, model_folder, read_model, write_model
 from actrec.temporal import timeline
 from actrec.video.activity import moving_stretches
 from actrec.video.arrays import Video, as_file
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 
 MIN_WINDOW_SECONDS, MAX_WINDOW_SECONDS = 1, 10
 
+T = TypeVar("T")
 StrPath = str | PathLike[str]
 
 
@@ -156,7 +158,28 @@ class Recognizer:
         with self._file(video, rate, frames, boxes) as file, _bar(1, "Predicting") as bar:
             return self._prediction(self._score(file, self.workers, _advance(bar)))
 
+    def embed(self, video: Video, *, rate: float | None = None, frames: range | None = None) -> np.ndarray:
+        """The vector that the classifier reads, as float32. The arguments are those of `predict`."""
+        with self._file(video, rate, frames) as file, _bar(1, "Embedding") as bar:
+            return self._embed(file, self.workers, _advance(bar))
+
+    def _embed(self, file: VideoFile, workers: int, progress: Progress) -> np.ndarray:
+        with self._described(file, workers, progress) as seen:
+            return seen.vector().cpu().numpy()
+
+    def embed_all(
+        self, places: StrPath | Iterable[StrPath], *, rate: float | None = None
+    ) -> Iterator[tuple[Path, np.ndarray | VideoError]]:
+        """As `predict_all`, but with each video's vector."""
+        paths = self.files(places)
+        return zip(paths, self._for_all([VideoFile(path, rate=rate) for path in paths], self._embed), strict=True)
+
     def score_all(self, files: Sequence[VideoFile]) -> Iterator[Scored | VideoError]:
+        return self._for_all(files, self._score)
+
+    def _for_all(
+        self, files: Sequence[VideoFile], work: Callable[[VideoFile, int, Progress], T]
+    ) -> Iterator[T | VideoError]:
         """In order, several at a time."""
         at_once, stopped = max(min(self.workers, len(files)), 1), Event()
 
@@ -165,13 +188,18 @@ class Recognizer:
                 raise InterruptedError
             _advance(bar)(share)
 
-        def score(file: VideoFile) -> Scored | VideoError:
+        def score(file: VideoFile) -> T | VideoError:
             try:
-                return self._score(file, self.workers // at_once, progress)
+                return work(file, self.workers // at_once, progress)
             except VideoError as error:
                 return error
 
-        with _bar(len(files), "Predicting") as bar, keeping_places(), single_threaded_pool(at_once) as pool:
+        with (
+            _bar(len(files), "Predicting") as bar,
+            keeping_places(),
+            one_opencv_thread(),
+            single_threaded_pool(at_once) as pool,
+        ):
             try:
                 yield from map(score, files) if at_once == 1 else map_ahead(pool, score, files, ahead=8 * at_once)
             finally:
@@ -236,14 +264,18 @@ class Recognizer:
         *,
         device: str | torch.device = "cpu",
         workers: int | None = None,
+        trust: Iterable[Trusted] = (),
         transforms: Iterable[type[Transform]] = (),
         features: Features | None = None,
     ) -> "Recognizer":
         """Open a model's folder, or the run's that holds it. It is data only, and nothing in it is executed.
 
-        A model that uses `transforms` of your own needs their classes. `features` replace the first branch's.
+        A model with parts of your own needs their classes or modules in `trust`, or their classes as `transforms`.
+        `features` replace the first branch's.
         """
         if workers is not None and workers < 1:
             raise ActrecError(f"workers is {workers}. Expected at least 1.")
-        parts = read_model(model_folder(Path(folder).expanduser()), choose_device(device), transforms, features)
+        parts = read_model(
+            model_folder(Path(folder).expanduser()), choose_device(device), [*trust, *transforms], features
+        )
         return cls(**parts, workers=workers or available_cores())

@@ -8,9 +8,9 @@ from statistics import fmean
 from tqdm import tqdm
 
 from actrec.core.errors import ActrecError
+from actrec.evaluation.loggers import Tracker
 from actrec.evaluation.outputs import metrics_json, write_outputs
 from actrec.evaluation.results import SplitResult
-from actrec.evaluation.tracking import WandbTracker
 from actrec.sweep.group import BASELINE, VectorGroup
 from actrec.sweep.plan import Configuration, Plan
 from actrec.sweep.plots import pictures
@@ -20,18 +20,15 @@ from actrec.sweep.table import Row, contests, ranking_table, sweep_table, winner
 
 @dataclass(frozen=True)
 class Conclusion:
-    """`family_of` rebuilds a configuration's family, so that only one need be in memory at a time."""
+    """`family_of` rebuilds a configuration's group, so that only one need be in memory at a time."""
 
     plan: Plan
     group_of: Callable[[Configuration], VectorGroup]
+    tracker_of: Callable[[Configuration], Tracker]
     _rows: dict[int, Row] = field(default_factory=dict)
 
-    def _tracker(self, configuration: Configuration, name: str) -> WandbTracker:
-        settings = {key: value for key, value in configuration.settings["logger"].items() if key != "_target_"}
-        tracker = WandbTracker(**settings)
-        return replace(
-            tracker, group=tracker.group or self.plan.folder.name, name=f"{tracker.name or ''} {name}".strip()
-        )
+    def _tracker(self, configuration: Configuration, name: str) -> Tracker:
+        return self.tracker_of(configuration).named(name, self.plan.folder.name)
 
     def _blank(self, configuration: Configuration) -> Row:
         settings, dataset = self.plan.varied(configuration), configuration.settings["dataset"]
@@ -39,7 +36,7 @@ class Conclusion:
         return Row(number=number, settings=settings, contest=self.plan.contest(configuration), dataset=name)
 
     def record(self, vector_group: VectorGroup, failed: Mapping[int, str]) -> None:
-        """Write the files of a family's configurations, and log them, unless an earlier run into this folder did."""
+        """Write the files of a group's configurations, and log them, unless an earlier run into this folder did."""
         svm = self._scored(vector_group, BASELINE) if BASELINE not in failed else None
         finished = [
             self.plan.configurations[number] for number in sorted(vector_group.classifiers.keys() - {*failed, BASELINE})
@@ -47,7 +44,7 @@ class Conclusion:
         for configuration in tqdm(finished, desc="Writing results", unit="configuration", delay=2):
             number, overrides, settings = configuration
             trials = vector_group.trials(number)
-            result = vector_group.experiment.result([trial.tested for trial in trials])
+            result = vector_group.experiment.result(trials)
             row = replace(
                 self._blank(configuration),
                 trial=vector_group.trial_key(number),
@@ -67,16 +64,14 @@ class Conclusion:
     @staticmethod
     def _scored(vector_group: VectorGroup, number: int) -> tuple[float, float]:
         trials = vector_group.trials(number)
-        return fmean(each.val_score for each in trials), vector_group.experiment.result(
-            [each.tested for each in trials]
-        ).score
+        return fmean(each.val_score for each in trials), vector_group.experiment.result(trials).score
 
     def _crown(self, rivals: Sequence[Row], staging: Path) -> Contest:
         """Save the first split's winner as a model, beside the scores of each split's winner."""
         chosen, splits, notes = winners(rivals), list[SplitResult](), list[str]()
-        for index, row in reversed(list(enumerate(chosen))):  # the first last, whose family the model needs
+        for index, row in reversed(list(enumerate(chosen))):  # the first last, whose group the model needs
             vector_group = self.group_of(configuration := self.plan.configurations[row.number])
-            tested = [trial.tested for trial in vector_group.trials(row.number)]
+            tested = vector_group.trials(row.number)
             if not index:  # on a GPU a stack rounds differently, and the predictions must be the saved model's
                 tested[0] = vector_group.experiment.test(
                     vector_group.classifiers[row.number], vector_group.experiment.checked_videos.dataset.splits[0]

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from actrec.core.atomic import atomic_path
 from actrec.core.ownership import PRIVATE, OutputFolder
+from actrec.lightning.options import CLASSIFIERS_OWN
 
 FILE_NAME = f"{PRIVATE}/plan.json"
-AFTER_THE_VECTORS = ("classifier", "trainer", "logger")
+AFTER_THE_VECTORS = ("classifier", "logger")
 BEFORE_THE_FOLDS = ("dataset", "train_per_class", "seed")
 
 
@@ -19,6 +20,10 @@ class Configuration(NamedTuple):
     number: int
     overrides: list[str]
     settings: dict[str, Any]
+
+    @property
+    def trainer_arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in self.settings["trainer"].items() if name not in CLASSIFIERS_OWN}
 
     @property
     def given(self) -> dict[str, str]:
@@ -48,7 +53,8 @@ class Plan:
         """The configurations, grouped by the vectors that their classifiers read."""
         groups: dict[str, list[Configuration]] = {}
         for each in self.configurations:
-            groups.setdefault(_text(each.settings, each.settings.keys() - AFTER_THE_VECTORS), []).append(each)
+            shared = each.settings | {"trainer": each.trainer_arguments}
+            groups.setdefault(_text(shared, shared.keys() - AFTER_THE_VECTORS), []).append(each)
         return list(groups.values())
 
     @cached_property

@@ -19,9 +19,9 @@ from actrec.encoders.base import Encoder
 from actrec.extraction.filling import expected_rows
 from actrec.extraction.workers import one_opencv_thread
 from actrec.features.base import BatchExtractor
-from actrec.training.experiment import Experiment, Pair
+from actrec.training.experiment import Experiment
 from actrec.training.fitting import FEW_VIDEOS
-from actrec.training.unkept_extraction import UnkeptExtraction
+from actrec.training.mirroring import possible_fits
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
 
@@ -80,8 +80,9 @@ def _time_encoder(
     return fitting / len(picks), encoding / len(picks), finishing
 
 
-def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
-    (extraction, encoder), checked_videos, dataset = pair, experiment.checked_videos, experiment.checked_videos.dataset
+def _estimate(experiment: Experiment, name: str, scratch: Cache) -> Estimate:
+    extraction, encoder = experiment.extractions[name], experiment.encoders[name]
+    checked_videos, dataset = experiment.checked_videos, experiment.checked_videos.dataset
     reader, infos = checked_videos.reader(dataset.training_sets[-1]), checked_videos.readable_infos(dataset.clips)
     cached = DescriptorStore(extraction.cache, extraction.features, reader, extraction.precision)
     store, every = replace(cached, cache=scratch), list(infos.items())
@@ -96,12 +97,12 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
     to_do = [(own, [info for video, info in every if own.missing(video)]) for own in stores]
     rows, n_classes = density * _rows(store, list(infos.values())), len(dataset.task.classes)
 
-    # For each model: the encoders that are fitted, the vectors of a video, and how often its rows are read.
-    mirror, scouted = getattr(extraction.features, "mirror", False), len(dataset.training_sets[0]) <= FEW_VIDEOS
-    if mirror == "auto" and not dataset.published:
-        fits, vectors, passes = 2 + scouted, 3 + scouted, 4 + scouted
-    else:
-        fits, vectors, passes = 1 + scouted, 1 + scouted, (1 + scouted) * (1 + (mirror in (True, "auto")))
+    # For each model. Of the fits without the first fold, only that of the views which are chosen is made.
+    few = len(dataset.training_sets[0]) <= FEW_VIDEOS
+    every_fit = possible_fits(extraction.features, published=dataset.published, few_videos=few)
+    made = [fit for fit in every_fit if not fit.without_first_fold] + [x for x in every_fit if x.without_first_fold][:1]
+    encoded = [features for fit in made for features in fit.features]
+    fits, vectors, passes = len(made), len(encoded), sum(len(each.views) / len(each.versions) for each in encoded)
     per_fitted, per_row, per_vector = _time_encoder(encoder, store, sample, n_classes, experiment.device)
     model = (
         fits * min(rows, encoder.n_samples) * per_fitted + passes * rows * per_row + vectors * len(every) * per_vector
@@ -111,9 +112,7 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
     return Estimate(
         per_frame * sum(starmap(_frames, to_do)) / extractors,
         len(dataset.models) * model / (1 if on_gpu else experiment.workers),
-        0
-        if isinstance(extraction, UnkeptExtraction)
-        else density * sum(starmap(_rows, to_do)) * store.form.dtype.itemsize,
+        extraction.keeps_descriptors * density * sum(starmap(_rows, to_do)) * store.form.dtype.itemsize,
         4 * len(dataset.models) * vectors * len(every) * encoder.max_size(store.features.base.channels, n_classes),
     )
 
@@ -121,5 +120,5 @@ def _estimate(experiment: Experiment, pair: Pair, scratch: Cache) -> Estimate:
 def estimate(experiment: Experiment) -> Estimate:
     """Descriptors that are already cached do not count."""
     with temporary_folder() as folder, one_opencv_thread(), single_threaded_pool(1) as pool:
-        each = pool.map(lambda pair: _estimate(experiment, pair, Cache(folder)), experiment.pairs.values())
+        each = pool.map(lambda name: _estimate(experiment, name, Cache(folder)), experiment.extractions)
         return Estimate(*map(sum, zip(*each, strict=True)))

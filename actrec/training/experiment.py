@@ -1,69 +1,76 @@
 """Runs the stages for each of a data set's splits."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 
 from actrec.classifiers.base import Classifier, Tested
+from actrec.classifiers.hybrid import HybridClassifier
 from actrec.core.errors import ActrecError
 from actrec.core.share import WHOLE, JobShare
 from actrec.datasets.base import Clip, Split
 from actrec.datasets.checked import CheckedVideos
 from actrec.encoders.base import Encoder
 from actrec.evaluation.results import Outcome, Result, SplitResult
+from actrec.lightning.options import Loggers, TrainerOptions
 from actrec.model.branch import Branch
 from actrec.model.marks import marks
 from actrec.model.recognizer import Recognizer
+from actrec.training.end_to_end import EndToEnd
 from actrec.training.extraction import Extraction
 from actrec.training.fitting import CachedBranch, Fitter
-from actrec.training.mirroring import encodings_needed, settle_mirroring
+from actrec.training.mirroring import possible_fits, settle_mirroring
 from actrec.training.preflight import check_classes, check_memory, leaks
 from actrec.training.transfer import Transfer
-from actrec.training.unkept_extraction import Encoding, UnkeptExtraction
-from actrec.training.vectors import encode
 from actrec.training.weighting import has_open_weight, settle_fusion, settle_llc_weight
 
 log = logging.getLogger(__name__)
-
-
-class Pair(NamedTuple):
-    """What becomes a branch of each model."""
-
-    extraction: Extraction
-    encoder: Encoder
 
 
 class FittedBranches(NamedTuple):
     """All of a model that comes before its classifier, fitted on the clips of `fitter`."""
 
     fitter: Fitter
-    parts: list[CachedBranch]
+    branches: list[CachedBranch]
     notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """Several `pairs` are fused. Their encoders, and any classifier, are unfitted and stay so: splits fit copies."""
+    """Each branch of its models has a name, under which it has its `extractions` and `encoders`. Several are fused.
+
+    The encoders, and any classifier, are unfitted and stay so: splits fit copies.
+    """
 
     checked_videos: CheckedVideos
-    pairs: Mapping[str, Pair]
+    extractions: Mapping[str, Extraction]
+    encoders: Mapping[str, Encoder]
     transfer: Transfer | None = None
+    end_to_end: EndToEnd | None = None
+    trainer: TrainerOptions = field(default_factory=TrainerOptions)
     workers: int
     seed: int
     device: torch.device
     _fitted: dict[tuple[Clip, ...], FittedBranches] = field(default_factory=dict, init=False)
+    _first_model: dict[Classifier, tuple[list[CachedBranch], Classifier]] = field(default_factory=dict, init=False)
 
-    def run(self, classifier: Classifier) -> tuple[Result, Recognizer]:
+    def logging_to(self, loggers: Loggers) -> "Experiment":
+        for extraction in self.extractions.values():
+            extraction.loggers = loggers
+        return replace(self, trainer=replace(self.trainer, loggers=loggers))
+
+    def run(self, classifier: Classifier, *, validate: bool = False) -> tuple[Result, Recognizer]:
         """The scores, and the model to keep."""
         self._begin(classifier)
         tested = []
         for split in self.checked_videos.dataset.splits:
             log.info("Split %d", split.number)
-            tested.append(self.test(classifier, split))
+            tested.append(self.test(classifier, split, validate=validate))
         recognizer, notes = self.model(classifier)
         return self.result(tested, notes), recognizer
 
@@ -78,49 +85,53 @@ class Experiment:
 
     @cached_property
     def n_features(self) -> int:
-        n_classes = len(self.checked_videos.dataset.task.classes)
-        return sum(
-            encoder.max_size(extraction.features.base.channels, n_classes)
-            for extraction, encoder in self.pairs.values()
-        )
+        n_classes, extractions = len(self.checked_videos.dataset.task.classes), self.extractions.items()
+        return sum(self.encoders[name].max_size(each.features.base.channels, n_classes) for name, each in extractions)
 
     def check_memory(self, classifier: Classifier) -> None:
         check_memory(self.checked_videos.dataset, classifier, self.n_features)
 
     def check(self, *classifiers: Classifier) -> None:
         """Refuse what cannot work on any machine."""
-        checked_videos, pairs = self.checked_videos, self.pairs.values()
-        check_classes(checked_videos)
-        if any(isinstance(extraction, UnkeptExtraction) and has_open_weight(encoder) for extraction, encoder in pairs):
-            raise ActrecError("Choosing llc_weight needs the descriptors. Give it, or use cache_descriptors=true.")
-        if self.transfer:
+        videos, encoders = self.checked_videos, list(self.encoders.values())
+        check_classes(videos)
+        for name in (name for name, each in self.extractions.items() if not each.keeps_descriptors):
+            if has_open_weight(self.encoders[name]):
+                raise ActrecError("Choosing llc_weight needs the descriptors. Give it, or use cache_descriptors=true.")
+            if self.end_to_end:
+                raise ActrecError("end_to_end needs the descriptors. Use cache_descriptors=true.")
+        for check in (each.check for each in (self.transfer, self.end_to_end) if each):
             for classifier in classifiers:
-                self.transfer.check([encoder for _, encoder in pairs], classifier)
-            tested = checked_videos.readable([clip for split in checked_videos.dataset.splits for clip in split.test])
-            self.transfer.check_unseen(tested, by_name=checked_videos.dataset.published)
+                check(encoders, classifier)
+        if self.transfer:
+            tested = videos.readable([clip for split in videos.dataset.splits for clip in split.test])
+            self.transfer.check_unseen(tested, by_name=videos.dataset.published)
 
     def prepare(self, share: JobShare = WHOLE) -> None:
-        """Do the extraction for every split."""
-        checked_videos, dataset, known = self.checked_videos, self.checked_videos.dataset, -1
+        """Do all the work that reads videos, for every split."""
+        videos, dataset, known = self.checked_videos, self.checked_videos.dataset, -1
         reserve = 4 * self.n_features * len(dataset.clips) * len(dataset.training_sets)
-        while known < len(checked_videos.skipped):  # a video that proves unreadable changes the training sets
-            known = len(checked_videos.skipped)
-            for pair in self.pairs.values():
-                if isinstance(pair.extraction, UnkeptExtraction):
-                    pair.extraction.encode(partial(self._every_encoding, pair, share), share)
-                else:
-                    pair.extraction.extract(share, reserve=reserve)
-            check_classes(checked_videos)
+        while known < len(videos.skipped):  # a video that proves unreadable changes the training sets
+            known = len(videos.skipped)
+            for name, extraction in self.extractions.items():
+                extraction.extract(share, reserve=reserve)
+                if not extraction.keeps_descriptors:
+                    self._encode(name, share)
+            check_classes(videos)
 
     def encode(self, share: JobShare) -> None:
         """Cache a share of the vectors that the models, and their choices, will ask for."""
         self.prepare()
-        for pair in (pair for pair in self.pairs.values() if not isinstance(pair.extraction, UnkeptExtraction)):
-            for train, test in share.staggered(self.checked_videos.dataset.models):
-                for encoder, store in self._encodings(pair, train):
-                    encode(
-                        encoder, store, share.of(self.checked_videos.readable([*train, *test])), workers=self.workers
-                    )
+        for name in (name for name, each in self.extractions.items() if each.keeps_descriptors):
+            self._encode(name, share)
+
+    def _encode(self, name: str, share: JobShare) -> None:
+        extraction, models = self.extractions[name], share.staggered(self.checked_videos.dataset.models)
+        with extraction.sampling():
+            wanted = [
+                (each, [*train, *test]) for train, test in models for each in self._possible_branches(name, train)
+            ]
+        extraction.encode(wanted, share)
 
     def _fitter(self, clips: Sequence[Clip]) -> Fitter:
         return Fitter(
@@ -132,65 +143,80 @@ class Experiment:
             device=self.device,
         )
 
-    def _encodings(self, pair: Pair, train: Sequence[Clip]) -> list[Encoding]:
-        fitter, published = self._fitter(train), self.checked_videos.dataset.published
-        if has_open_weight(pair.encoder):
-            return [self._part(pair, train, fitter)[0][:2]]
-        return encodings_needed(pair.extraction.store(train), pair.encoder, fitter, published=published)
+    def _possible_branches(self, name: str, train: Sequence[Clip]) -> Iterator[CachedBranch]:
+        fitter, store, encoder = self._fitter(train), self.extractions[name].store(train), self.encoders[name]
+        if has_open_weight(encoder):
+            yield self._branch(name, train, fitter)[0]
+            return
+        published = self.checked_videos.dataset.published
+        for fit in possible_fits(store.features, published=published, few_videos=fitter.has_few_videos):
+            stores = [replace(store, features=features) for features in fit.features]
+            fitted = (fitter.without(fitter.folds[0]) if fit.without_first_fold else fitter).encoder(encoder, stores[0])
+            yield from (CachedBranch(fitted, each) for each in stores)
 
-    def _every_encoding(self, pair: Pair, share: JobShare) -> list[Encoding]:
-        training_sets = share.staggered(self.checked_videos.dataset.training_sets)
-        return [encoding for train in training_sets for encoding in self._encodings(pair, train)]
-
-    def _part(self, pair: Pair, train: Sequence[Clip], fitter: Fitter) -> tuple[CachedBranch, list[str]]:
-        (extraction, encoder), published = pair, self.checked_videos.dataset.published
+    def _branch(self, name: str, train: Sequence[Clip], fitter: Fitter) -> tuple[CachedBranch, list[str]]:
+        extraction, encoder, published = (
+            self.extractions[name],
+            self.encoders[name],
+            self.checked_videos.dataset.published,
+        )
         store, mirroring = settle_mirroring(extraction.store(train), encoder, fitter, published=published)
-        validation_store = extraction.validation_store(train)
-        encoder, weighting = settle_llc_weight(CachedBranch(encoder, store, validation_store=validation_store), fitter)
+        branch = CachedBranch(encoder, store, validation_store=extraction.validation_store(train))
+        encoder, weighting = settle_llc_weight(branch, fitter)
         encoder = fitter.encoder(encoder, store)
-        return CachedBranch(encoder, store, validation_store=validation_store), [
-            *extraction.notes(train),
-            *mirroring,
-            *weighting,
-            *encoder.notes(),
-        ]
+        return branch._replace(encoder=encoder), [*extraction.notes(train), *mirroring, *weighting, *encoder.notes()]
 
     def fitted_branches(self, train: Sequence[Clip]) -> FittedBranches:
         if (clips := tuple(train)) not in self._fitted:
             fitter, named, notes = self._fitter(train), {}, []
-            for name, pair in self.pairs.items():
-                named[name], own = self._part(pair, train, fitter)
-                notes += [f"{name}: {note}" for note in own] if len(self.pairs) > 1 else own
-            parts, fusion = settle_fusion(named, fitter)
-            self._fitted[clips] = FittedBranches(fitter, parts, [*notes, *fusion])
+            for name in self.extractions:
+                named[name], own = self._branch(name, train, fitter)
+                notes += [f"{name}: {note}" for note in own] if len(self.extractions) > 1 else own
+            branches, fusion = settle_fusion(named, fitter)
+            self._fitted[clips] = FittedBranches(fitter, branches, [*notes, *fusion])
         return self._fitted[clips]
 
-    def test_vectors(self, split: Split) -> torch.Tensor:
-        fitter, parts, _ = self.fitted_branches(split.train)
-        return fitter.vectors(parts, self.checked_videos.readable(split.test))
+    def _trained(self, unfitted: Classifier, train: Sequence[Clip]) -> tuple[list[CachedBranch], Classifier]:
+        """The first split's is kept, since it may become the model, and may not be in the cache."""
+        dataset, (fitter, branches, _) = self.checked_videos.dataset, self.fitted_branches(train)
+        is_first = not dataset.own_split and train == dataset.splits[0].train
+        if is_first and unfitted in self._first_model:
+            return self._first_model[unfitted]
+        trainer = replace(self.trainer, name=dataset.name_of(train))
+        trained = branches, fitter.classifier(unfitted, branches, trainer)
+        if self.end_to_end and isinstance(unfitted, HybridClassifier):  # and not a sweep's baseline
+            trained = self.end_to_end.tuned(fitter, branches[0], unfitted, trained[1], trainer)
+        if is_first:
+            self._first_model.clear()
+            self._first_model[unfitted] = trained
+        return trained
 
-    def test(self, unfitted: Classifier, split: Split) -> Tested:
-        fitter, parts, _ = self.fitted_branches(split.train)
-        return fitter.classifier(unfitted, parts).test(self.test_vectors(split))
+    def test(self, unfitted: Classifier, split: Split, *, validate: bool = False) -> Tested:
+        """With `validate`, a classifier whose fit finds no validation score is given one."""
+        (branches, classifier), fitter = self._trained(unfitted, split.train), self.fitted_branches(split.train).fitter
+        tested = classifier.test(fitter.vectors(branches, self.checked_videos.readable(split.test)))
+        if validate and fitter.folds and math.isnan(tested.val_score):
+            data = fitter.training_set(branches, self.trainer.unrecorded())
+            return tested._replace(val_score=unfitted.validate(data, 1, seed=self.seed, device=self.device))
+        return tested
 
     def model(self, unfitted: Classifier) -> tuple[Recognizer, list[str]]:
         """The first split's or, if the splits are ours, one fitted on every clip, with notes on that."""
-        dataset = self.checked_videos.dataset
+        videos, dataset = self.checked_videos, self.checked_videos.dataset
         train = dataset.clips if dataset.own_split else dataset.splits[0].train
         if dataset.own_split and dataset.splits:
             log.info("Refitting on all the videos")
-        fitter, parts, notes = self.fitted_branches(train)
-        classifier = fitter.classifier(unfitted, parts)
+        (fitter, _, notes), (branches, classifier) = self.fitted_branches(train), self._trained(unfitted, train)
         recognizer = Recognizer(
-            reader=self.checked_videos.model_reader(train),
-            branches=[Branch(store.features, encoder, weight) for encoder, store, weight, _ in parts],
-            precision=parts[0].store.precision,
+            reader=videos.model_reader(train),
+            branches=[Branch(store.features, encoder, weight) for encoder, store, weight, _ in branches],
+            precision=branches[0].store.precision,
             classifier=classifier,
             classes=dataset.task.classes,
             multi_label=dataset.multi_label,
             workers=self.workers,
-            clip_seconds=self.checked_videos.clip_seconds(train),
-            largest_side=self.checked_videos.largest_side(train),
+            clip_seconds=videos.clip_seconds(train),
+            largest_side=videos.largest_side(train),
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
         refitted = f"The saved model was refitted on all {len(fitter.clips)} readable videos."
@@ -199,33 +225,35 @@ class Experiment:
 
     @cached_property
     def _motionless(self) -> list[str]:
-        return list({clip.name: None for extraction, _ in self.pairs.values() for clip in extraction.motionless()})
+        return list({clip.name: None for each in self.extractions.values() for clip in each.motionless()})
 
     @cached_property
     def _network_scores(self) -> list[dict[str, float]]:
         def of(split: Split) -> dict[str, float]:
-            own = {name: extraction.own_score(split.train, split.test) for name, (extraction, _) in self.pairs.items()}
+            own = {name: each.own_score(split.train, split.test) for name, each in self.extractions.items()}
             return {name: score for name, score in own.items() if score is not None}
 
         return [of(split) for split in self.checked_videos.dataset.splits]
 
     def result(self, tested: Sequence[Tested], last_notes: Sequence[str] = ()) -> Result:
         """From a classifier's answers on each split."""
-        checked_videos, task = self.checked_videos, self.checked_videos.dataset.task
+        videos, dataset = self.checked_videos, self.checked_videos.dataset
         splits, notes = [], [self.transfer.note()] if self.transfer else []
-        for split, answers, networks in zip(checked_videos.dataset.splits, tested, self._network_scores, strict=True):
-            rows = dict(zip(checked_videos.readable(split.test), answers.scores.tolist(), strict=True))
-            outcomes = [Outcome.of(clip, task, rows.get(clip, ())) for clip in split.test]
+        for split, answers, networks in zip(dataset.splits, tested, self._network_scores, strict=True):
+            rows = dict(zip(videos.readable(split.test), answers.scores.tolist(), strict=True))
+            outcomes = [Outcome.of(clip, dataset.task, rows.get(clip, ())) for clip in split.test]
             fitter, _, own = self.fitted_branches(split.train)
-            splits.append(SplitResult(split.number, len(fitter.clips), outcomes, answers.curves, networks))
-            notes += [f"Split {split.number}: {note}" for note in (*own, *answers.notes, *leaks(checked_videos, split))]
+            splits.append(
+                SplitResult(split.number, len(fitter.clips), outcomes, answers.curves, networks, answers.val_score)
+            )
+            notes += [f"Split {split.number}: {note}" for note in (*own, *answers.notes, *leaks(videos, split))]
         return Result(
-            dataset=checked_videos.dataset.name,
-            task=task,
+            dataset=dataset.name,
+            task=dataset.task,
             splits=splits,
-            skipped={video.name: cause for video, cause in checked_videos.skipped.items()},
+            skipped={video.name: cause for video, cause in videos.skipped.items()},
             motionless=self._motionless,
-            pooled=not checked_videos.dataset.published,
-            data_notes=checked_videos.notes(),
+            pooled=not dataset.published,
+            data_notes=videos.notes(),
             notes=[*notes, *last_notes],
         )

@@ -1,6 +1,8 @@
-"""One kind of features, extracted for a corpus. This is all of `extract.py`, and the first step of `train.py`."""
+"""One kind of features, extracted for a data set. This is all of `extract.py`, and the first step of `train.py`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, ClassVar
 
 from actrec.cache.descriptor_file import Precision
 from actrec.cache.descriptors import DescriptorStore
@@ -11,9 +13,18 @@ from actrec.datasets.checked import CheckedVideos
 from actrec.extraction.filling import extract_missing
 from actrec.extraction.workers import Workers
 from actrec.features.base import Features
+from actrec.lightning.options import Loggers
+
+if TYPE_CHECKING:
+    from actrec.training.fitting import CachedBranch
 
 
 class Extraction:
+    """It keeps descriptors in the cache, where vectors can be made from them whenever they are needed."""
+
+    keeps_descriptors: ClassVar[bool] = True
+    loggers: Loggers | None = None  # for features that are trained
+
     def __init__(
         self, checked_videos: CheckedVideos, features: Features, *, cache: Cache, precision: Precision, workers: Workers
     ) -> None:
@@ -47,6 +58,17 @@ class Extraction:
         for store, clips in self._needs(share):
             videos = self.checked_videos.readable_infos([clip for clip in clips if clip in ours])
             self.checked_videos.skip(extract_missing(store, videos, workers=self._workers, reserve=reserve))
+
+    def sampling(self) -> AbstractContextManager[object]:
+        """Encoders are fitted within this."""
+        return nullcontext()
+
+    def encode(self, branches: Sequence[tuple["CachedBranch", Sequence[Clip]]], share: JobShare) -> None:
+        """Cache a share of the vectors that these branches give for these clips."""
+        from actrec.training.vectors import encode  # noqa: PLC0415 (extracting trajectories does without torch)
+
+        for (encoder, store, *_), clips in branches:
+            encode(encoder, store, share.of(self.checked_videos.readable(clips)), workers=self._workers.number)
 
     def descriptor_counts(self) -> dict[Clip, int]:
         """The number of descriptors of each readable clip, once extracted, for the first model that reads it."""

@@ -1,6 +1,7 @@
 """One set of training clips, and the cached stages fitted on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from actrec.core.task import Task, top_is_right
 from actrec.datasets.base import Clip
 from actrec.datasets.folds import held_out_folds, loosened
 from actrec.encoders.base import Encoder
+from actrec.lightning.options import TrainerOptions
 from actrec.model.branch import fused
 from actrec.training.transfer import Transfer
 from actrec.training.vectors import encode, fit_encoder, vectors_key
@@ -30,7 +32,7 @@ FEW_VIDEOS = 300
 class CachedBranch(NamedTuple):
     """A branch in training: a fitted encoder, and the descriptors that it reads.
 
-    If those come from a fine-tuned backbone, `scout_store` has those of one that never saw the first fold.
+    If those come from a fine-tuned backbone, `validation_store` has those of one that never saw the first fold.
     """
 
     encoder: Encoder
@@ -61,15 +63,14 @@ class Fitter:
     def without(self, fold: np.ndarray) -> "Fitter":
         return replace(self, clips=[self.clips[row] for row in np.setdiff1d(np.arange(len(self.clips)), fold)])
 
-    @cached_property
-    def scout(self) -> "Fitter | None":
-        """For the encoders that validate a classifier on the first fold, if they must not have seen it.
+    @property
+    def has_few_videos(self) -> bool:
+        """Then the encoders that validate a classifier on the first fold must not have seen it.
 
         The Fisher vectors of the videos that a mixture was fitted on sum to zero. Where they are few, a held-out
         one is so pushed away from the rest of its class, as a new video is not.
         """
-        needed = self.folds and len(self.clips) <= FEW_VIDEOS and not self.transfer
-        return self.without(self.folds[0]) if needed else None
+        return bool(self.folds) and len(self.clips) <= FEW_VIDEOS and not self.transfer
 
     @cached_property
     def key(self) -> str:
@@ -82,40 +83,50 @@ class Fitter:
             return self.transfer.encoder.to(self.device)
         return fit_encoder(unfitted, store, self.clips, self.targets, seed=self.seed, device=self.device)
 
-    def vectors(self, parts: Sequence[CachedBranch], clips: Sequence[Clip]) -> Tensor:
-        vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, *_ in parts]
-        return fused(vectors, [part.weight for part in parts])
+    def vectors(self, branches: Sequence[CachedBranch], clips: Sequence[Clip]) -> Tensor:
+        vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, *_ in branches]
+        return fused(vectors, [branch.weight for branch in branches])
 
     @property
     def _inherited(self) -> State:
         return self.transfer.inherited if self.transfer else {}
 
-    def without_first_fold(self, parts: Sequence[CachedBranch]) -> list[CachedBranch]:
-        """The parts as they are when fitted without the first fold."""
-        scout, stores = self.without(self.folds[0]), [part.validation_store or part.store for part in parts]
-        return [
-            CachedBranch(scout.encoder(part.encoder, store), store, part.weight)
-            for part, store in zip(parts, stores, strict=True)
-        ]
+    def without_first_fold(self, branches: Sequence[CachedBranch]) -> Sequence[CachedBranch]:
+        """The branches on which the first fold validates: fitted without it, where that makes a difference."""
+        if not (self.has_few_videos or any(branch.validation_store for branch in branches)):
+            return branches
+        rest, stores = self.without(self.folds[0]), [branch.validation_store or branch.store for branch in branches]
+        pairs = zip(branches, stores, strict=True)
+        return [CachedBranch(rest.encoder(branch.encoder, store), store, branch.weight) for branch, store in pairs]
 
-    def training_set(self, parts: Sequence[CachedBranch]) -> TrainingSet:
-        vectors, targets = self.vectors(parts, self.clips), torch.as_tensor(self.targets)
-        tuned = any(part.validation_store for part in parts)
-        unseen = self.vectors(self.without_first_fold(parts), self.clips) if tuned or self.scout else None
-        return TrainingSet(vectors, targets, self.task, self.folds[: 1 if tuned else None], self._inherited, unseen)
+    def unseen_folds(self, branches: Iterable[CachedBranch]) -> list[np.ndarray]:
+        """A fine-tuned backbone has seen all but the first."""
+        return self.folds[:1] if any(branch.validation_store for branch in branches) else self.folds
 
-    def training_key(self, parts: Sequence[CachedBranch]) -> str:
+    def training_set(self, branches: Sequence[CachedBranch], trainer: TrainerOptions | None = None) -> TrainingSet:
+        vectors, targets = self.vectors(branches, self.clips), torch.as_tensor(self.targets)
+        unseen = None if (others := self.without_first_fold(branches)) is branches else self.vectors(others, self.clips)
+        folds, trainer = self.unseen_folds(branches), trainer or TrainerOptions()
+        return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer)
+
+    def training_key(self, branches: Sequence[CachedBranch]) -> str:
         """Stands for the `training_set`, and the seed."""
-        sources = [(vectors_key(encoder, store), weight) for encoder, store, weight, _ in parts]
-        scouts = [part.validation_store.key for part in parts if part.validation_store]
+        sources = [(vectors_key(encoder, store), weight) for encoder, store, weight, _ in branches]
+        tuned = [branch.validation_store.key for branch in branches if branch.validation_store]
         steps = [LEAST_MULTI_LABEL_STEPS] * self.task.multi_label
-        return make_key(sources, self.key, fingerprint(self._inherited), *scouts, *steps)
+        return make_key(sources, self.key, fingerprint(self._inherited), *tuned, *steps)
 
-    def classifier(self, unfitted: Classifier, parts: Sequence[CachedBranch]) -> Classifier:
+    def classifier(self, unfitted: Classifier, branches: Sequence[CachedBranch], trainer: TrainerOptions) -> Classifier:
+        key = self.training_key(branches)
+
         def fit(stage: Classifier) -> None:
-            stage.fit(self.training_set(parts), seed=self.seed, device=self.device)
+            options = replace(trainer, key=make_key(key, unfitted.resuming_key))
+            stage.fit(self.training_set(branches, options), seed=self.seed, device=self.device)
 
-        return cached_fit(parts[0].store.cache, unfitted, self.training_key(parts), fit, self.device)
+        if unfitted.is_cached(trainer):
+            return cached_fit(branches[0].store.cache, unfitted, key, fit, self.device)
+        fit(fitted := deepcopy(unfitted))
+        return fitted
 
     def cross_validate(self, encoder: Encoder, *stores: DescriptorStore) -> np.ndarray:
         """Which clips (stores, n) a linear SVM gets right while they are held out. It trains on the first store's."""

@@ -1,22 +1,102 @@
-"""Which kind of supply suits some features."""
+"""The settings that decide a run's videos and descriptors, and the first steps that follow from them.
 
-from typing import Any, cast
+They are all that `actrec extract` needs, so for trajectories nothing here imports torch.
+"""
 
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+
+from actrec.cache.descriptor_file import Precision
+from actrec.cache.store import Cache
+from actrec.core.errors import ActrecError
+from actrec.core.hardware import DeviceName, available_cores, choose_device
+from actrec.core.settings import STRICT, Seed
+from actrec.datasets.base import Source
 from actrec.datasets.checked import CheckedVideos
+from actrec.datasets.variations import with_boxes, with_few_training_videos
+from actrec.evaluation.results import MAIN
+from actrec.extraction.workers import Workers
 from actrec.features.base import BatchExtractor, Features
+from actrec.features.dafs import DAFS
+from actrec.features.idt import IDT
 from actrec.training.extraction import Extraction
+from actrec.video.reader import Decoder, VideoReader
 
 
-def extraction_for(
-    checked_videos: CheckedVideos, features: Features, *, seed: int, keep: bool, **shared: Any
-) -> Extraction:
-    """`keep` says whether to cache descriptors. A backbone's always are: they are smaller than a Fisher vector."""
-    if getattr(features, "finetune", False):
-        from actrec.training.tuned_extraction import TunedExtraction  # noqa: PLC0415 (these two import torch)
+class Fused(NamedTuple):
+    """A further branch."""
 
-        return TunedExtraction(checked_videos, cast(Any, features), seed=seed, **shared)
-    if not (keep or isinstance(features, BatchExtractor)):
-        from actrec.training.unkept_extraction import UnkeptExtraction  # noqa: PLC0415
+    features: Features
+    encoder: Any = None
 
-        return UnkeptExtraction(checked_videos, features, **shared)
-    return Extraction(checked_videos, features, **shared)
+
+class InputSettings(BaseModel):
+    """docs/usage.md explains each."""
+
+    model_config = STRICT
+
+    features: Features = DAFS(extractor=IDT())
+    fuse: dict[str, Fused] = Field(default_factory=dict)
+    cache_dir: Path = Path("cache")
+    cache_precision: Precision = "uint8"
+    cache_descriptors: bool = True
+    boxes_dir: Path | None = None
+    train_per_class: PositiveInt | None = None
+    decoder: Decoder = "pyav"
+    rate: PositiveFloat | None = None
+    workers: PositiveInt | None = None
+    seed: Seed = 0
+    device: DeviceName = "auto"
+
+    @property
+    def n_workers(self) -> int:
+        return self.workers or available_cores()
+
+    def loaded_features(self, gpu: int = 0) -> dict[str, Features]:
+        """Of each branch, with backbones' weights read and checked. `gpu` is the one that `device="auto"` takes."""
+        if MAIN in self.fuse:
+            raise ActrecError(f"fuse.{MAIN}: that is the name of the first branch. Give another.")
+        features = {MAIN: self.features} | {name: branch.features for name, branch in self.fuse.items()}
+        if self.fuse and not all(each.base.reads_video for each in features.values()):
+            raise ActrecError("Fusion needs videos, and some of these features come from files of descriptors.")
+        return {
+            name: each.loaded(device=choose_device(self.device, gpu=gpu)) if isinstance(each, BatchExtractor) else each
+            for name, each in features.items()
+        }
+
+    def _extraction(self, videos: CheckedVideos, features: Features, *, processes: bool) -> Extraction:
+        """A backbone's descriptors are always kept: they are smaller than a Fisher vector."""
+        cache, workers = Cache(self.cache_dir.expanduser()), Workers(self.n_workers, processes)
+        given: Any = videos, features
+        if getattr(features, "finetune", False):
+            from actrec.training.tuned_extraction import TunedExtraction  # noqa: PLC0415 (these two import torch)
+
+            return TunedExtraction(*given, seed=self.seed, cache=cache, precision=self.cache_precision, workers=workers)
+        kind = Extraction
+        if not self.cache_descriptors and not isinstance(features, BatchExtractor):
+            from actrec.training.unkept_extraction import UnkeptExtraction  # noqa: PLC0415
+
+            kind = UnkeptExtraction
+        return kind(*given, cache=cache, precision=self.cache_precision, workers=workers)
+
+    def extractions(
+        self, source: Source, features: dict[str, Features], *, scored: bool = True, processes: bool = False
+    ) -> dict[str, Extraction]:
+        """Reading the data set is the first real work. Unless it is `scored`, only its training videos are taken."""
+        base = features[MAIN].base
+        if self.boxes_dir and not base.reads_video:
+            raise ActrecError("boxes_dir acts on extraction from videos, and these features come from files.")
+        try:
+            reader = VideoReader(decoder=self.decoder)
+        except ValueError as error:
+            raise ActrecError("decord is not installed (it has wheels for x86-64 Linux and Windows).") from error
+        dataset = (source.read if scored else source.read_unsplit)(base.suffixes)
+        if self.train_per_class:
+            dataset = with_few_training_videos(dataset, self.train_per_class, seed=self.seed)
+        if self.boxes_dir:
+            dataset = with_boxes(dataset, self.boxes_dir.expanduser())
+        features = features | {MAIN: features[MAIN].suited_to(clip.path for clip in dataset.training_sets[0])}
+        videos = CheckedVideos(dataset, features[MAIN].base, reader)
+        return {name: self._extraction(videos, each, processes=processes) for name, each in features.items()}

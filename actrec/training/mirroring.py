@@ -1,6 +1,7 @@
 """Whether DAFS may mirror. It helps most actions, but would make "swipe left" and "swipe right" one vector."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,27 +33,34 @@ def directional_classes(plain: np.ndarray, flipped: np.ndarray, targets: np.ndar
     return np.flatnonzero((before > 0) & (2 * after <= before))
 
 
-def _options(store: DescriptorStore) -> list[DescriptorStore]:
-    """The plain, stacked and flipped stores, or none if there is nothing to choose."""
-    features = store.features
+class Options(NamedTuple):
+    plain: Features
+    stacked: Features
+    flipped: Features
+
+
+def _options(features: Features) -> Options | None:
+    """None if there is nothing to choose."""
     if not (isinstance(features, DAFS) and features.mirror == "auto"):
-        return []
+        return None
     plain, stacked = (replace(features, mirror=mirror) for mirror in (False, True))
-    return [replace(store, features=option) for option in (plain, stacked, _Flipped(plain))]
+    return Options(plain, stacked, _Flipped(plain))
 
 
-def encodings_needed(
-    store: DescriptorStore, encoder: Encoder, fitter: Fitter, *, published: bool
-) -> list[tuple[Encoder, DescriptorStore]]:
-    """Each fitted encoder, with what it encodes, that `settle_mirroring` and the model after it may ask for."""
-    pairs = [(store, store)]
-    if options := _options(store):
-        plain, stacked, flipped = options
-        pairs = [(stacked, stacked)] if published else [(plain, plain), (plain, flipped), (stacked, stacked)]
-    needed = [(fitter.encoder(encoder, fitted_on), encoded) for fitted_on, encoded in pairs]
-    if scout := fitter.scout:
-        needed += [(scout.encoder(encoder, own), own) for own, encoded in pairs if own is encoded]
-    return needed
+class Fit(NamedTuple):
+    """An encoder that is fitted on the first of these `features`, and encodes each."""
+
+    features: tuple[Features, ...]
+    without_first_fold: bool = False
+
+
+def possible_fits(features: Features, *, published: bool, few_videos: bool) -> list[Fit]:
+    """All that `settle_mirroring`, and the model after it, may ask for."""
+    if not (options := _options(features)):
+        fits = [Fit((features,))]
+    else:
+        fits = [Fit((options.plain, options.flipped))] * (not published) + [Fit((options.stacked,))]
+    return fits + [Fit(fit.features[:1], without_first_fold=True) for fit in fits] * few_videos
 
 
 def settle_mirroring(
@@ -63,9 +71,9 @@ def settle_mirroring(
     A gain on validation videos is not enough by itself: gains in many classes could hide the merging of two. So it
     stays off if a model of plain videos fails to recognise any class once that is flipped.
     """
-    if not (options := _options(store)):
+    if not (options := _options(store.features)):
         return store, []
-    plain, stacked, flipped = options
+    plain, stacked, flipped = (replace(store, features=option) for option in options)
     if published:
         return stacked, []
     if not fitter.folds:

@@ -23,7 +23,7 @@ IMBALANCE = 5
 LISTED = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Overview:
     """`faults` would stop the training, and `warnings` would not. Print it for the whole text."""
 
@@ -32,7 +32,7 @@ class Overview:
     faults: list[str]
     estimate: Estimate | None
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         found = [*(f"Warning: {text}" for text in self.warnings), *(f"Error: {text}" for text in self.faults)]
         return "\n".join([*self.description, "", *(found or ["No unreadable videos, duplicates or leaks."])])
 
@@ -109,7 +109,7 @@ def _warnings(checked_videos: CheckedVideos, extractor: Extractor) -> Iterator[s
 
 
 def _costs(cost: Estimate, experiment: Experiment, free: int) -> Iterator[str]:
-    tuned = any(getattr(extraction.features, "finetune", False) for extraction, _ in experiment.pairs.values())
+    tuned = any(getattr(extraction.features, "finetune", False) for extraction in experiment.extractions.values())
     besides = "fine-tuning and the classifier" if tuned else "the classifier"
     times = f"{readable_time(cost.extraction)} to extract and {readable_time(cost.encoding)} to encode"
     yield f"Time:    about {times} with {experiment.workers} workers, besides {besides}"
@@ -120,7 +120,7 @@ def overview(experiment: Experiment, classifier: Classifier) -> Overview:
     checked_videos, dataset, extraction = (
         experiment.checked_videos,
         experiment.checked_videos.dataset,
-        experiment.pairs[MAIN].extraction,
+        experiment.extractions[MAIN],
     )
     are_videos, faults, cost = extraction.features.base.reads_video, [], None
     kind = f"{len(dataset.task.classes)} classes{', several to a video' * dataset.multi_label}"

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from pydantic.dataclasses import dataclass
+
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.core.errors import ActrecError, first_few
-from actrec.core.settings import checked, describe, setting_names
+from actrec.core.settings import STRICT, describe, setting_names
 from actrec.core.stage import State
 from actrec.datasets.base import Clip
 from actrec.encoders.base import Encoder
@@ -21,6 +23,12 @@ Reuse = Literal["encoder", "reduction", "hidden"]
 _SHAPING = {"reduction": ("reduction", "variance", "max_dimensions"), "hidden": ("depth", "width")}
 
 
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class TransferSettings:
+    model: Path
+    reuse: Reuse
+
+
 class Transfer:
     """What to take from the `model`. Each choice of `reuse` includes those before it.
 
@@ -28,9 +36,8 @@ class Transfer:
     layer, whichever the reduction, and is fine-tuned.
     """
 
-    @checked
-    def __init__(self, *, model: Path, reuse: Reuse, features: Features) -> None:
-        self.model, self.reuse = model.expanduser(), reuse
+    def __init__(self, settings: TransferSettings, features: Features) -> None:
+        self.model, self.reuse = settings.model.expanduser(), settings.reuse
         if isinstance(features, Tunable) and features.finetune:
             raise ActrecError(
                 "A transferred encoder would not fit a newly tuned backbone. Use features.finetune=false."

@@ -13,6 +13,7 @@ from actrec.core.logits import probabilities
 from actrec.datasets.base import Clip
 from actrec.datasets.checked import CheckedVideos
 from actrec.features.deep.tunable import Tunable
+from actrec.lightning.options import TrainerOptions
 from actrec.training.extraction import Extraction
 from actrec.training.fitting import Fitter
 from actrec.training.preflight import check_classes
@@ -33,12 +34,14 @@ class TunedExtraction(Extraction):
             fitter = Fitter(
                 clips=clips, task=task, workers=self._workers.number, seed=self._seed, device=backbone.device
             )
+            trainer = TrainerOptions(loggers=self.loggers, name=f"{checked_videos.dataset.name_of(train)}_tuning")
             tuner = Tuner(
                 backbone=backbone,
                 fitter=fitter,
-                checked_videos=checked_videos,
+                dataset=checked_videos.dataset,
                 reader=checked_videos.reader(train),
                 cache=self.cache,
+                trainer=trainer,
             )
             self._known[clips] = tuner.tuned()
         return self._known[clips]
@@ -47,8 +50,8 @@ class TunedExtraction(Extraction):
         return self._tuned(train).backbone
 
     def validation_store(self, train: Sequence[Clip]) -> DescriptorStore | None:
-        scout = self._tuned(train).scout
-        return replace(self.store(train), features=scout) if scout else None
+        backbone = self._tuned(train).without_first_fold
+        return replace(self.store(train), features=backbone) if backbone else None
 
     def notes(self, train: Sequence[Clip]) -> list[str]:
         return [f"Fine-tuning: {epoch_note(self._tuned(train).curves)}"]

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,17 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from pytorch_lightning.callbacks import Callback, EarlyStopping, ModelCheckpoint
 from torch import Tensor
 
-from actrec.cache.fitted import cached_tensors, store_tensors, stored_tensors
+from actrec.cache.fitted import cached_tensors
 from actrec.cache.store import Cache, make_key
-from actrec.core.epochs import Curves, best_epoch
-from actrec.core.errors import ActrecError, VideoError
+from actrec.core.epochs import Curves
 from actrec.core.stage import State, section
-from actrec.datasets.checked import CheckedVideos
+from actrec.datasets.base import Dataset
 from actrec.features.deep.tunable import Head, Tunable
-from actrec.lightning.data import WindowDataModule
-from actrec.lightning.tuning import TuningModule
+from actrec.lightning.fitting import fit, whole_checkpoint
+from actrec.lightning.options import TrainerOptions
+from actrec.lightning.tuning import TuningModule, WindowDataModule
 from actrec.training.fitting import Fitter
 from actrec.video.reader import VideoReader
 
@@ -31,12 +33,12 @@ MAX_GRADIENT_NORM = 40.0
 
 
 class Tuned(NamedTuple):
-    """The `scout` is the backbone as it was tuned without the first fold, if there is one."""
+    """`without_first_fold` is the backbone of the chosen epoch, which never saw that fold."""
 
     backbone: Tunable
     head: Head
     curves: Curves
-    scout: Tunable | None
+    without_first_fold: Tunable | None
 
 
 def _curves(tensors: State) -> Curves:
@@ -53,88 +55,81 @@ class Tuner:
 
     backbone: Tunable
     fitter: Fitter
-    checked_videos: CheckedVideos
+    dataset: Dataset
     reader: VideoReader
     cache: Cache
+    trainer: TrainerOptions
 
     def tuned(self) -> Tuned:
         backbone = self.backbone
-        settings = (backbone.key, backbone.tuning, backbone.tuning.version, self.reader, self._flips)
+        settings = (backbone.key, backbone.tuning, backbone.tuning.version, self.reader, self.dataset.published)
         key, announce = make_key(*settings, self.fitter.key), cache(self._announce)
-        choice, refit = (self.cache.path("tuning", make_key(key, phase)) for phase in ("scout", "refit"))
 
-        def entry(name: str, checkpoint: Path, train: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        def entry(name: str, train: Callable[[Path], dict[str, Tensor]]) -> dict[str, Tensor]:
             def compute() -> dict[str, Tensor]:
                 announce()
-                return train()
+                return train(checkpoints)
 
+            checkpoints = self.cache.path("tuning", name + "-checkpoints")
             tensors = cached_tensors(self.cache, self.cache.path("fitted", name), compute)
-            checkpoint.unlink(missing_ok=True)
+            shutil.rmtree(checkpoints, ignore_errors=True)
             return tensors
 
         def loaded(tensors: State) -> Tunable:
             return backbone.loaded({**backbone.state, **section(tensors, "network")})
 
-        scout = entry(make_key(key, "scout"), choice, partial(self._scout, choice)) if self.fitter.folds else {}
-        tensors = entry(key, refit, partial(self._refit, refit, scout))
+        choice = entry(make_key(key, "choice"), self._choose) if self.fitter.folds else {}
+        tensors = entry(key, partial(self._refit, choice))
         head = Head(backbone.channels, len(self.fitter.task.classes)).requires_grad_(False)
         head.load_state_dict(section(tensors, "head"))
-        return Tuned(loaded(tensors), head, _curves(tensors), loaded(scout) if scout else None)
-
-    @property
-    def _flips(self) -> bool:
-        """Elsewhere, classes may differ only in direction."""
-        return self.checked_videos.dataset.published
+        return Tuned(loaded(tensors), head, _curves(tensors), loaded(choice) if choice else None)
 
     @property
     def _accumulate(self) -> int:
         """A step's batch goes through the network in so many parts, which frozen batch norm makes equivalent."""
         return math.ceil(self.backbone.tuning.batch_size / self.backbone.batch_size)
 
-    def _load(self, row: int, random: np.random.Generator | None) -> np.ndarray:
-        clip = self.fitter.clips[row]
-        length = self.reader.length(self.checked_videos.infos[clip])
-        try:
-            return self.backbone.training_window(self.reader.frames(clip), length, random, flips=self._flips)
-        except VideoError as error:
-            raise ActrecError(f"{clip.name}: {error}") from error
-
-    def _start(self, checkpoint: Path, held_out: Sequence[int]) -> tuple[TuningModule, WindowDataModule]:
-        module = TuningModule(self.backbone, self.fitter.task, partial(store_tensors, self.cache, checkpoint))
-        if checkpoint.is_file() and (snapshot := stored_tensors(checkpoint)):
-            module.resume(snapshot)
+    def _start(self, held_out: Sequence[int]) -> tuple[TuningModule, WindowDataModule]:
+        fitter = self.fitter
+        module = TuningModule(self.backbone, len(fitter.task.classes))
+        module.task = fitter.task
         data = WindowDataModule(
-            self._load,
-            self.fitter.targets,
+            self.backbone,
+            fitter.clips,
+            fitter.targets,
             held_out=held_out,
-            epoch=lambda: module.epochs_done,
+            reader=self.reader,
+            flips=self.dataset.published,  # elsewhere, classes may differ only in direction
             batch_size=math.ceil(self.backbone.tuning.batch_size / self._accumulate),
-            workers=self.fitter.workers,
-            seed=self.fitter.seed,
+            threads=fitter.workers,
+            seed=fitter.seed,
         )
         return module, data
 
-    def _train(self, checkpoint: Path, held_out: Sequence[int], epochs: int) -> TuningModule:
-        module, data = self._start(checkpoint, held_out)
-        if module.epochs_done < epochs and not module.stalled:
-            module.learn(
-                data,
-                epochs=epochs,
-                validate=bool(held_out),
-                device=self.backbone.device,
-                precision="bf16-mixed" if self.backbone.in_bfloat16 else "32-true",
-                accumulate=self._accumulate,
-                clip=MAX_GRADIENT_NORM,
-            )
+    def _train(self, checkpoints: Path, held_out: Sequence[int], epochs: int, *callbacks: Callback) -> TuningModule:
+        module, data = self._start(held_out)
+        fit(
+            module,
+            data,
+            epochs=epochs,
+            validate=bool(held_out),
+            device=self.backbone.device,
+            options=self.trainer,
+            checkpoints=checkpoints,
+            callbacks=callbacks,
+            precision="bf16-mixed" if self.backbone.in_bfloat16 else "32-true",
+            accumulate_grad_batches=self._accumulate,
+            gradient_clip_val=MAX_GRADIENT_NORM,
+        )
         return module
 
     def _announce(self) -> None:
         """Time the decoding of a batch, and a step on it after one to warm up."""
-        module, data = self._start(Path(), [])
+        module, data = self._start([])
         self.cache.require_space(7 * sum(x.nbytes for x in module.trained_tensors().values()), "Fine-tuning")
         start = time.perf_counter()
-        pixels = torch.from_numpy(np.stack([self._load(0, np.random.default_rng(0))] * data.batch_size))
-        decoding = (time.perf_counter() - start) / self.fitter.workers
+        pixels = torch.from_numpy(np.stack([data.window(0, np.random.default_rng(0))] * data.batch_size))
+        decoding = (time.perf_counter() - start) / min(self.fitter.workers, data.batch_size)
         for _ in range(2):
             start = time.perf_counter()
             with self.backbone.autocast():
@@ -146,18 +141,21 @@ class Tuner:
         log.info(
             "Fine-tuning on %d videos takes about %.0f s an epoch, and up to %s unless it stops early. "
             "This run tunes %d such networks in all. features.finetune=false skips it.",
-            *(len(self.fitter.clips), epoch, readable_time(most), len(self.checked_videos.dataset.training_sets)),
+            *(len(self.fitter.clips), epoch, readable_time(most), len(self.dataset.training_sets)),
         )
 
-    def _scout(self, checkpoint: Path) -> dict[str, Tensor]:
-        module = self._train(checkpoint, self.fitter.folds[0].tolist(), self.backbone.tuning.max_epochs)
-        module.release()
-        return module.best | {f"curves.{name}": torch.tensor(values) for name, values in module.curves[0].items()}
+    def _choose(self, checkpoints: Path) -> dict[str, Tensor]:
+        tuning, watching = self.backbone.tuning, {"monitor": "val_merit", "mode": "max"}
+        if not whole_checkpoint(best := checkpoints / "best.ckpt"):  # then the last one is of no use
+            shutil.rmtree(checkpoints, ignore_errors=True)
+        keep = ModelCheckpoint(checkpoints, best.stem, save_weights_only=True, enable_version_counter=False, **watching)  # type: ignore[arg-type]
+        stop = EarlyStopping(patience=tuning.patience, **watching)  # type: ignore[arg-type]
+        [curves] = self._train(checkpoints, self.fitter.folds[0].tolist(), tuning.max_epochs, stop, keep).curves
+        kept = torch.load(best, "cpu")
+        tensors = kept["state_dict"] | {"epochs": torch.tensor(kept["epoch"] + 1)}
+        return tensors | {f"curves.{name}": torch.tensor(values) for name, values in curves.items()}
 
-    def _refit(self, checkpoint: Path, scout: State) -> dict[str, Tensor]:
-        module = self._train(checkpoint, [], best_epoch(_curves(scout)) if scout else self.backbone.tuning.max_epochs)
-        tensors = module.trained_tensors() | {
-            name: x.clone() for name, x in scout.items() if name.startswith("curves.")
-        }
-        module.release()
-        return tensors | {"curves.refit_loss": torch.tensor(module.curves[0]["train_loss"])}
+    def _refit(self, choice: State, checkpoints: Path) -> dict[str, Tensor]:
+        module = self._train(checkpoints, [], int(choice.get("epochs", self.backbone.tuning.max_epochs)))
+        curves = {**_curves(choice), "refit_loss": module.curves[0]["train_loss"]}
+        return module.trained_tensors() | {f"curves.{name}": torch.tensor(values) for name, values in curves.items()}

@@ -2,7 +2,8 @@
 
 import logging
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,13 +15,13 @@ import numpy as np
 from actrec.cache.descriptors import DescriptorStore, Sample
 from actrec.cache.fitted import is_whole
 from actrec.cache.store import Cache, make_key, readable_size
-from actrec.core.share import JobShare
+from actrec.core.share import WHOLE, JobShare
 from actrec.core.threads import single_threaded_pool
 from actrec.datasets.base import Clip
-from actrec.encoders.base import Encoder
 from actrec.extraction.filling import expected_rows, extract_missing
-from actrec.extraction.workers import Job, execute
+from actrec.extraction.workers import Job, execute, frame_bar
 from actrec.training.extraction import Extraction
+from actrec.training.fitting import CachedBranch
 from actrec.training.vectors import cached_vector, vector_paths
 from actrec.video.file import VideoFile
 
@@ -28,8 +29,6 @@ log = logging.getLogger(__name__)
 
 SAMPLED_VIDEOS = 300
 SAMPLE_MARGIN = 4
-
-Encoding = tuple[Encoder, DescriptorStore]
 
 
 def _plain(store: DescriptorStore, cache: Cache, thinning: int = 1) -> DescriptorStore:
@@ -66,10 +65,11 @@ def _encode_video(cache: Cache, video: VideoFile, orders: Sequence[_Order], on_f
 
 
 class UnkeptExtraction(Extraction):
-    """Call `encode` in place of `extract`. A worker keeps the descriptors of just the video that it is on."""
+    """`encode` does the extracting. A worker keeps the descriptors of just the video that it is on."""
 
+    keeps_descriptors = False
     _samples: Cache
-    _first: Encoding
+    _first: CachedBranch
 
     def store(self, train: Sequence[Clip]) -> DescriptorStore:
         store = super().store(train)
@@ -90,22 +90,22 @@ class UnkeptExtraction(Extraction):
                 return Sample(descriptors, np.array([videos.index(video) for video in readable], int)[owners])
             thinning = max(rows * thinning // (2 * size), 1)  # there is far less motion than is typical
 
-    def encode(self, fit: Callable[[], list[Encoding]], share: JobShare) -> None:
-        """Cache some videos' vectors for each of the encoders that `fit` gives, extracting each once for them all."""
-        known = -1
-        with self.cache.temporary() as self._samples:
-            while known < len(self.checked_videos.skipped):  # a video that proves unreadable changes the training sets
-                known = len(self.checked_videos.skipped)
-                encodings = fit()
-        self._first = encodings[0]
-        self._encode(encodings, share)
+    def extract(self, share: JobShare = WHOLE, *, reserve: int = 0) -> None:
+        self.checked_videos.check()
 
-    def _encode(self, encodings: Sequence[Encoding], share: JobShare) -> None:
+    @contextmanager
+    def sampling(self) -> Iterator[None]:
+        with self.cache.temporary() as self._samples:
+            yield
+
+    def encode(self, branches: Sequence[tuple[CachedBranch, Sequence[Clip]]], share: JobShare) -> None:
+        """Each video is extracted once, for all the branches."""
+        self._first = branches[0][0]
         infos = self.checked_videos.readable_infos(share.of(self.checked_videos.dataset.clips))
         videos = list({video.digest: video for video in infos}.values())
         orders: dict[VideoFile, list[_Order]] = {}
         size = 0
-        for encoder, store in encodings:
+        for (encoder, store, *_), _ in branches:
             pickled, vector_size = pickle.dumps(deepcopy(encoder).cpu()), 4 * len(encoder([]))
             plain = _plain(store, self.cache)
             for video, path in zip(videos, vector_paths(encoder, store, videos), strict=True):
@@ -126,10 +126,11 @@ class UnkeptExtraction(Extraction):
         log.info(
             "Encoding %d of %d videos: about %s in %s", len(jobs), len(infos), readable_size(size), self.cache.root
         )
-        causes = execute(jobs, workers=self._workers, title="Extracting and encoding")
+        with frame_bar(jobs, "Extracting and encoding") as progress:
+            causes = execute(jobs, workers=self._workers, progress=progress)
         self.checked_videos.skip({video: causes[video.digest] for video in infos if video.digest in causes})
 
     def motionless(self) -> list[Clip]:
-        clips, (encoder, store) = self.checked_videos.readable(self.checked_videos.dataset.clips), self._first
+        clips, (encoder, store, *_) = self.checked_videos.readable(self.checked_videos.dataset.clips), self._first
         paths = zip(clips, vector_paths(encoder, store, clips), strict=True)
         return [clip for clip, path in paths if not cached_vector(self.cache, path, encoder, store.chunks(clip)).any()]

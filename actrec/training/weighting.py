@@ -1,7 +1,7 @@
 """Weights chosen by cross-validating a linear SVM on the training videos: of HFV's parts, and of fused branches."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cache
 
@@ -25,11 +25,6 @@ DOUBLINGS = (-1, 1, -2, 2, -3, 3, -4, 4, -6, 6)
 VERSION = 1
 
 
-def _folds(fitter: Fitter, parts: Iterable[CachedBranch]) -> Sequence[np.ndarray]:
-    """A fine-tuned backbone has seen all but the first."""
-    return fitter.folds[:1] if any(part.validation_store for part in parts) else enough_folds(fitter.folds)
-
-
 def _scores(fitter: Fitter, kernel: Tensor, fold: np.ndarray) -> np.ndarray:
     return held_out_scores(kernel.cpu().numpy()[None], fitter.targets, [fold], DEFAULT_C)[0, fold]
 
@@ -44,9 +39,9 @@ def has_open_weight(encoder: Encoder) -> bool:
     return isinstance(encoder, HFV) and encoder.llc_weight == "auto"
 
 
-def settle_llc_weight(part: CachedBranch, fitter: Fitter) -> tuple[Encoder, list[str]]:
+def settle_llc_weight(branch: CachedBranch, fitter: Fitter) -> tuple[Encoder, list[str]]:
     """Resolve `llc_weight="auto"`. Each fold gets a codebook, since words fit their own videos too well."""
-    encoder, store = part.encoder, part.validation_store or part.store
+    encoder, store = branch.encoder, branch.validation_store or branch.store
     if not (isinstance(encoder, HFV) and has_open_weight(encoder)):
         return encoder, []
     equal, chosen = deepcopy(encoder), deepcopy(encoder)
@@ -56,7 +51,7 @@ def settle_llc_weight(part: CachedBranch, fitter: Fitter) -> tuple[Encoder, list
 
     def choose() -> dict[str, Tensor]:
         scores: dict[float, list[np.ndarray]] = {weight: [] for weight in LLC_WEIGHTS}
-        for fold in tqdm(_folds(fitter, [part]), desc="Choosing LLC's weight", unit="fold"):
+        for fold in tqdm(enough_folds(fitter.unseen_folds([branch])), desc="Choosing LLC's weight", unit="fold"):
             fitted = fitter.without(fold).encoder(equal, store)
             assert isinstance(fitted, HFV)
             vectors = encode(fitted, store, fitter.clips, workers=fitter.workers)
@@ -70,39 +65,41 @@ def settle_llc_weight(part: CachedBranch, fitter: Fitter) -> tuple[Encoder, list
     return chosen, [f"LLC's weight of {chosen.llc_weight:g} was best on validation videos ({score:.1f} %)."]
 
 
-def settle_fusion(parts: dict[str, CachedBranch], fitter: Fitter) -> tuple[list[CachedBranch], list[str]]:
-    """Give the parts weights that sum to 1. From equal ones, each in turn is halved or doubled while that gains."""
-    if len(parts) == 1:
-        return list(parts.values()), []
+def settle_fusion(branches: dict[str, CachedBranch], fitter: Fitter) -> tuple[list[CachedBranch], list[str]]:
+    """Give the branches weights that sum to 1. From equal ones, each in turn is halved or doubled while that gains."""
+    if len(branches) == 1:
+        return list(branches.values()), []
 
-    judged = list(parts.values())
-    judged = fitter.without_first_fold(judged) if any(part.validation_store for part in judged) else judged
+    judged: Sequence[CachedBranch] = list(branches.values())
+    judged = fitter.without_first_fold(judged) if any(branch.validation_store for branch in judged) else judged
 
     def shares(doublings: Sequence[int]) -> list[float]:
         return [2.0**own / math.fsum(2.0**each for each in doublings) for own in doublings]
 
     def choose() -> dict[str, Tensor]:
-        kernels = [gram(fitter.vectors([part], fitter.clips), fitter.device) for part in judged]
+        kernels = [gram(fitter.vectors([branch], fitter.clips), fitter.device) for branch in judged]
 
         @cache
         def merit(weights: tuple[float, ...]) -> tuple[float, float]:
             bar.update()
             kernel = torch.stack([weight * each for weight, each in zip(weights, kernels, strict=True)]).sum(0)
-            return _merit(fitter, [_scores(fitter, kernel, fold) for fold in _folds(fitter, parts.values())])
+            return _merit(
+                fitter, [_scores(fitter, kernel, fold) for fold in enough_folds(fitter.unseen_folds(branches.values()))]
+            )
 
-        best = [0] * len(parts)
+        best = [0] * len(branches)
         with tqdm(desc="Choosing the weights", unit=" trials") as bar:
-            for index in [*range(len(parts))] * min(len(parts) - 1, 2):
+            for index in [*range(len(branches))] * min(len(branches) - 1, 2):
                 moves = [[*best[:index], best[index] + move, *best[index + 1 :]] for move in DOUBLINGS]
                 best = max([best, *moves], key=lambda doublings: merit(tuple(shares(doublings))))
             return {"doublings": torch.tensor(best), "score": torch.tensor(merit(tuple(shares(best)))[0])}
 
-    weights, reason = shares([0] * len(parts)), "there are too few videos to choose them"
+    weights, reason = shares([0] * len(branches)), "there are too few videos to choose them"
     if fitter.folds:
-        shared = next(iter(parts.values())).store.cache
+        shared = next(iter(branches.values())).store.cache
         key = make_key(VERSION, [vectors_key(encoder, store) for encoder, store, *_ in judged], fitter.key)
         choice = cached_tensors(shared, shared.path("validation", key), choose)
         weights, reason = shares(choice["doublings"].tolist()), f"best on validation videos ({choice['score']:.1f} %)"
-    listed = ", ".join(f"{name} {weight:.3f}" for name, weight in zip(parts, weights, strict=True))
-    weighted = [part._replace(weight=weight) for part, weight in zip(parts.values(), weights, strict=True)]
+    listed = ", ".join(f"{name} {weight:.3f}" for name, weight in zip(branches, weights, strict=True))
+    weighted = [branch._replace(weight=weight) for branch, weight in zip(branches.values(), weights, strict=True)]
     return weighted, [f"The weights are {listed}: {reason}."]

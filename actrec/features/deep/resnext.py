@@ -1,7 +1,9 @@
 """The 3D ResNeXt of Hara et al. (CVPR 2018), from pytorchvideo's blocks."""
 
+import os
 import re
 from collections import OrderedDict
+from dataclasses import field
 from pathlib import Path
 from typing import Literal
 
@@ -93,9 +95,12 @@ def inflated(tensor: Tensor) -> Tensor:
 class ResNeXt3D(Tunable):
     """`weights` are Hara's checkpoint or, with `pretraining="imagenet"`, a 2D ResNeXt's. Tuning changes conv5."""
 
-    weights: str
+    weights: str = field(
+        default_factory=lambda: f"{os.environ.get('ACTREC_DATA', 'data')}/resnext-101-64f-kinetics.pth"
+    )
     depth: Literal[50, 101] = 101
     pretraining: Literal["kinetics", "imagenet"] = "kinetics"
+    finetune: bool = True
 
     @property
     def channels(self) -> tuple[Channel, ...]:

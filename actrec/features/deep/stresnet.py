@@ -4,6 +4,7 @@ Letters: b windows, s steps, c channels, h by w pixels.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import field
 from typing import Any, ClassVar
 
 import cv2
@@ -16,7 +17,7 @@ from actrec.core.descriptors import Channel
 from actrec.core.settings import STRICT
 from actrec.core.stage import State
 from actrec.features.deep.backbone import as_images, unit_channel
-from actrec.features.deep.tunable import Tunable
+from actrec.features.deep.tunable import Tunable, Tuning
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
 from actrec.features.deep.windows import IMAGENET_MEAN, IMAGENET_STD, Recipe
 from actrec.video.flow import with_flow
@@ -102,6 +103,8 @@ class STResNet(Tunable):
     """Both streams start from the ResNet-50 `weights`, and tuning changes every layer."""
 
     weights: str = "timm/resnet50.a1_in1k"
+    finetune: bool = True
+    tuning: Tuning = field(default_factory=lambda: Tuning(max_epochs=10, min_scale=0.75))
 
     cpu_batch: ClassVar[int] = 1  # already ten images
 

@@ -1,0 +1,3 @@
+# python train.py logger=csv
+_target_: actrec.evaluation.loggers.FileTracker
+format: csv

@@ -1,0 +1,3 @@
+# python train.py logger=tensorboard
+_target_: actrec.evaluation.loggers.FileTracker
+format: tensorboard
