@@ -1,6 +1,6 @@
 """The classifiers at UCF-101's size, on generated vectors. Each runs in a process of its own.
 
-    python benchmarks/scale.py [pca svm epoch] [--videos 13320] [--device cpu]
+    python benchmarks/scale.py [pca svm span epoch] [--videos 13320] [--device cpu]
 
 All the vectors are trained on, and stay in memory throughout. Some more are tested on. Linux only.
 """
@@ -22,7 +22,7 @@ from actrec.core.task import Task
 
 N_FEATURES, N_CLASSES, N_TESTED = 116_736, 101, 303
 SIGNAL = 0.03
-JOBS = ("pca", "svm", "epoch")
+JOBS = ("pca", "svm", "span", "epoch")
 
 
 def generated(n_videos: int, n_features: int, n_classes: int, signal: float) -> TrainingSet:
@@ -44,12 +44,12 @@ def run(job: str, n_train: int, device: torch.device) -> str:
         pca, _ = HybridClassifier().reduce(data, device)
         outcome = f"{reduced(pca, every.vectors[n_train:]).shape[1]} dimensions"
     else:
-        classifier = (
-            LinearSVM()
-            if job == "svm"
-            else HybridClassifier(reduction="supervised", span=False, width=512, max_epochs=1)
-        )
-        classifier.fit(data._replace(folds=[np.arange(n_train // 5)] * (job == "svm")), seed=0, device=device)
+        classifier = {
+            "svm": LinearSVM(),
+            "span": HybridClassifier(reduction="supervised", width=512),
+            "epoch": HybridClassifier(reduction="supervised", span=False, width=512, max_epochs=1),
+        }[job]
+        classifier.fit(data._replace(folds=[np.arange(n_train // 5)] * (job != "epoch")), seed=0, device=device)
         scores = classifier.scores(every.vectors[n_train:]).numpy()
         outcome = f"accuracy {every.task.score(every.targets[n_train:].numpy(), scores):.1f}"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

@@ -83,7 +83,12 @@ def test_each_split_has_its_own_network_which_never_saw_its_test_videos(tiny_set
         return module, data
 
     monkeypatch.setattr(Tuner, "_start", note)
-    _, rows = train(tiny_set / "train", tmp_path, *TUNED, "features.tuning.max_epochs=1", "dataset.split=all")
+    settings = [
+        *TUNED,
+        "features.tuning.max_epochs=1",
+        "features.tuning.batch_size=4",
+    ]  # a first step moves the head only
+    _, rows = train(tiny_set / "train", tmp_path, *settings, "dataset.split=all")
     everything = {row["path"] for row in rows}
     tested = [{row["path"] for row in rows if row["split"] == str(split)} for split in range(1, 6)]
     assert list(seen.values()) == [*(everything - test for test in tested), everything]
@@ -91,7 +96,7 @@ def test_each_split_has_its_own_network_which_never_saw_its_test_videos(tiny_set
         len(list((tmp_path / "cache").glob("*/descriptors/*/*"))) == 6 * 15 + 5 * 12 + 15
     )  # those without a fold read training videos only
     (tiny_set / "train/left/000.avi").rename(tiny_set / "train/down/moved.avi")
-    train(tiny_set / "train", tmp_path, *TUNED, "features.tuning.max_epochs=1")
+    train(tiny_set / "train", tmp_path, *settings)
     assert len(seen) > 6  # a new label is a new training set
 
 
