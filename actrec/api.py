@@ -80,7 +80,10 @@ class Run(NamedTuple):
 def build(
     source: Source, settings: Settings, *, scored: bool = True, processes: bool = False, gpu: int = 0
 ) -> Experiment:
-    """With `processes`, those extract in place of threads. `gpu` is the one that `device="auto"` takes."""
+    """The experiment that the settings describe.
+
+    With `processes`, those extract in place of threads. `gpu` is the one that `device="auto"` takes.
+    """
     encoders = {MAIN: settings.encoder} | {name: branch.encoder for name, branch in settings.fuse.items()}
     if lacking := [name for name, encoder in encoders.items() if not isinstance(encoder, Encoder)]:
         raise ActrecError(f"fuse.{lacking[0]} needs features and an encoder.")

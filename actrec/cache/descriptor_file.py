@@ -29,7 +29,9 @@ class Extent(NamedTuple):
 
 
 class RowFormat:
-    """In uint8, a channel's range is cut into 254 equal steps, so that zero is exact whether or not it is signed.
+    """How a descriptor is stored.
+
+    In uint8, a channel's range is cut into 254 equal steps, so that zero is exact whether or not it is signed.
 
     Fine channels take float16 in its place.
     """

@@ -48,7 +48,7 @@ def _thinned(chunks: Iterator[Descriptors], step: int) -> Iterator[Descriptors]:
 
 
 class Sample(NamedTuple):
-    """`owners` (n,) holds, for each row, the index of its video."""
+    """Descriptors drawn from many videos. `owners` (n,) holds, for each row, the index of its video."""
 
     descriptors: Descriptors
     owners: np.ndarray
@@ -86,7 +86,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class DescriptorStore:
-    """With `thinning`, it keeps only one row in so many, which is enough to draw a sample from."""
+    """One extractor's descriptors in the cache.
+
+    With `thinning`, it keeps only one row in so many, which is enough to draw a sample from.
+    """
 
     cache: Cache
     features: Features

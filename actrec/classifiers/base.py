@@ -27,7 +27,7 @@ def enough_folds(folds: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
 
 
 class TrainingSet(NamedTuple):
-    """`vectors` (n, d) and bool `targets` (n, c), on the CPU.
+    """What a classifier is fitted on: `vectors` (n, d) and bool `targets` (n, c), on the CPU.
 
     Each of the `folds`, if there are any, indexes rows on which a classifier may make its choices before it refits on
     all. `inherited` holds the tensors of another classifier to start from. `unseen` holds the same videos' vectors from

@@ -7,7 +7,10 @@ from actrec.core.logits import probabilities
 
 
 class Calibration(nn.Module):
-    """`n_videos` is how many it was fitted on. With none, it leaves the logits as they are."""
+    """A scale and shift that turn logits into honest probabilities.
+
+    `n_videos` is how many it was fitted on. With none, it leaves the logits as they are.
+    """
 
     scale: Tensor
     shift: Tensor

@@ -35,7 +35,9 @@ class _Product(torch.autograd.Function):
 
 
 class Dense(nn.Module):
-    """`weight` is (m, w, d). Going backward sets `factors` in place of its `grad`, so only `StackAdam` trains it.
+    """The linear layers of a stack.
+
+    `weight` is (m, w, d). Going backward sets `factors` in place of its `grad`, so only `StackAdam` trains it.
 
     In mixed precision, the products use `rounded`: a bfloat16 copy of the weight, which Adam keeps up to date.
     """

@@ -68,7 +68,7 @@ def like_new_videos(x: Tensor) -> Tensor:
 
 
 class HybridClassifier(Classifier):
-    """It ends in a softmax or, in a multi-label task, in a sigmoid for each class.
+    """A reduction and a small network. It ends in a softmax or, in a multi-label task, in a sigmoid for each class.
 
     `depth` counts the reduction. With `reduction="pca"` that is a fixed whitening and L2, which keeps the share
     `variance`, in at most `max_dimensions`. With `"supervised"` it is a hidden layer like the others. That reads

@@ -45,7 +45,10 @@ def configurations(grid: Sequence[Sequence[str]], compose: Callable[[list[str]],
 
 
 class Multirun:
-    """`launch` is a Hydra launcher's. The jobs meet only in the cache and the sweep's folder, which they must share."""
+    """A multirun, launched phase by phase.
+
+    `launch` is a Hydra launcher's. The jobs meet only in the cache and the sweep's folder, which they must share.
+    """
 
     def __init__(
         self, plan: Plan, launcher: DictConfig, launch: Callable[[list[list[str]], int], Sequence[JobReturn]]

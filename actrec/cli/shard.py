@@ -54,7 +54,10 @@ def validate(plan: Plan, command: str) -> None:
 
 
 class Shard:
-    """`neighbours` jobs run on this host at once. They divide its workers, and take its GPUs in turn."""
+    """One job's share of a multirun.
+
+    `neighbours` jobs run on this host at once. They divide its workers, and take its GPUs in turn.
+    """
 
     def __init__(self, *, folder: str, number: int, total: int, neighbours: int, threads: int) -> None:
         self._plan, self._share, self._neighbours = Plan.load(Path(folder)), JobShare(number, total), neighbours

@@ -19,7 +19,9 @@ class Channel(NamedTuple):
 
 
 class Descriptors(NamedTuple):
-    """`values` (n, d) holds the channels side by side, and `positions` (n, 3) each row's x, y and t. Both float32.
+    """Rows of local descriptors.
+
+    `values` (n, d) holds the channels side by side, and `positions` (n, 3) each row's x, y and t. Both float32.
 
     x and y are fractions of the frame. An extractor gives t in frames, since a stream's length is known only at
     its end; the cache turns it into a fraction of the video.

@@ -36,7 +36,10 @@ def best_epoch(curves: Curves, *, reach: int = 0) -> int:
 
 
 def epoch_note(curves: Curves) -> str:
-    """`curves` also holds the `refit_loss` of the training on every video."""
+    """The summary's sentence on the chosen epoch.
+
+    `curves` also holds the `refit_loss` of the training on every video.
+    """
     epochs = len(curves["refit_loss"])
     if "val_score" not in curves:
         return f"Too few videos to hold any out, so the network trained for all {epochs} epochs."

@@ -15,7 +15,8 @@ FAILURES = (ActrecError, MemoryError, RuntimeError, ValueError)
 
 
 def cause_of_failure(error: Exception) -> str:
-    """For one of the `FAILURES`, which a sweep lists and goes on from. torch's lack of memory is a RuntimeError.
+    """The message for one of the `FAILURES`, which a sweep lists and goes on from. torch's lack of memory is a
+    RuntimeError.
 
     So is submitit's word that the job's time is up, which is no fault of the work in hand, and is raised again.
     """

@@ -23,7 +23,7 @@ def _slurm(name: str) -> int | None:
 
 
 def available_cores() -> int:
-    """Within the process's affinity, a container's quota and a SLURM job's share."""
+    """The cores to use, within the process's affinity, a container's quota and a SLURM job's share."""
     import joblib  # noqa: PLC0415 (--help does without)
 
     return min(filter(None, (joblib.cpu_count(), _slurm("CPUS_PER_TASK"))))
@@ -41,7 +41,7 @@ def _cgroup_limits() -> Iterator[int]:
 
 
 def available_memory() -> int:
-    """In bytes: the machine's, or less within a container or a SLURM job."""
+    """The memory to use, in bytes: the machine's, or less within a container or a SLURM job."""
     import psutil  # noqa: PLC0415 (a bare GPU host does without)
 
     per_core = (_slurm("MEM_PER_CPU") or 0) * (_slurm("CPUS_ON_NODE") or 1)
@@ -50,7 +50,7 @@ def available_memory() -> int:
 
 
 def choose_device(name: "str | torch.device", *, gpu: int = 0) -> "torch.device":
-    """`gpu` is the one that "auto" takes, counted round those that there are."""
+    """The device that a setting names. `gpu` is the one that "auto" takes, counted round those that there are."""
     import torch  # noqa: PLC0415 (extracting trajectories does without)
 
     if name == "auto":

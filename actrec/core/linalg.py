@@ -10,7 +10,7 @@ BAND_ROWS = 1024
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+    """Whether the device has bfloat16 in hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     supported = getattr(torch.cpu, "_is_avx512_bf16_supported", None)  # private, so a later torch may lack it
@@ -33,7 +33,7 @@ def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def rows_at_once(device: torch.device) -> int:
-    """Of descriptors: few enough for a CPU's cache, or enough to fill a GPU.
+    """The size of a block of descriptors: few enough for a CPU's cache, or enough to fill a GPU.
 
     Rows of 1,024 values would all compete for the same sets of the cache.
     """

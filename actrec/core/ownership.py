@@ -36,7 +36,10 @@ _LAST = ("metrics.json", "sweep.csv")  # a folder that has these is complete
 
 
 class Record(NamedTuple):
-    """`files` holds, by each path within the folder, the hashes that it may have. With none, any will do."""
+    """What a command wrote into a folder.
+
+    `files` holds, by each path within the folder, the hashes that it may have. With none, any will do.
+    """
 
     kind: Kind
     files: dict[str, list[str]]
@@ -117,7 +120,10 @@ def check_writable(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """`inputs` are files that the command reads, and so must not replace, whoever wrote them."""
+    """A folder whose files one kind of command may replace.
+
+    `inputs` are files that the command reads, and so must not replace, whoever wrote them.
+    """
 
     path: Path
     kind: Kind

@@ -26,7 +26,9 @@ class Curve(NamedTuple):
 
 
 def precision_recall(truth: np.ndarray, scores: np.ndarray) -> Curve:
-    """For one class that has videos. Equal scores pass a threshold together, and NaN never does."""
+    """The precision-recall curve for one class that has videos. Equal scores pass a threshold together, and NaN never
+    does.
+    """
     ranked, positives = np.sort(-scores), np.sort(-scores[truth])
     thresholds = np.unique(positives[~np.isnan(positives)])
     found, passed = (np.searchsorted(values, thresholds, side="right") for values in (positives, ranked))
@@ -39,7 +41,10 @@ def top_is_right(targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """With `multi_label`, a video may show several classes. A `background` class is learnt, but left out of mAP."""
+    """The classes and the metric.
+
+    With `multi_label`, a video may show several classes. A `background` class is learnt, but left out of mAP.
+    """
 
     classes: Sequence[str]
     metric: Metric = "accuracy"

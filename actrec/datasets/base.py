@@ -43,7 +43,9 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """`published` sets keep their own size and rate, and are mirrored, as in the papers.
+    """Labelled clips and their splits.
+
+    `published` sets keep their own size and rate, and are mirrored, as in the papers.
 
     `own_split` says that the splits are ours. They then serve only to score, and the saved model uses every clip.
     With no score wanted there are no splits, and the clips are `unsplit`. `notes` say how the data was understood,

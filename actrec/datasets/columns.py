@@ -67,7 +67,7 @@ _RANGE = re.compile(rf"{TIME.pattern}\s*(-|\u2013|to)\s*{TIME.pattern}")
 
 
 class Column(NamedTuple):
-    """`unit` is that of a time, if its heading gives one."""
+    """A column of a table. `unit` is that of a time, if its heading gives one."""
 
     place: int
     heading: str
@@ -115,7 +115,7 @@ def setting(role: str) -> str:
 
 
 def find_columns(sheet: Sheet, given: Columns) -> dict[str, Column]:
-    """By role. Errors do not name the file."""
+    """The columns that a table has, by role. Errors do not name the file."""
     heading, found = list(sheet.heading), dict[str, Column]()
     for role, name in sorted(asdict(given).items(), key=lambda item: item[1] is None):
         best = _candidates(heading, role, name)

@@ -14,7 +14,10 @@ TEST_ACTORS = 6
 
 
 class Demo(Source):
-    """Each actor does every action in the same clothes and place, so that only motion tells the classes apart."""
+    """A drawn data set.
+
+    Each actor does every action in the same clothes and place, so that only motion tells the classes apart.
+    """
 
     def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
         if suffixes != VIDEO_SUFFIXES:

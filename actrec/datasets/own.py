@@ -95,7 +95,9 @@ def made_splits(clips: Sequence[Clip]) -> tuple[list[Split], list[str]]:
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class OwnSource(Source):
-    """Where no split is given, `split="auto"` cross-validates a small set, and scores a large one on one fold.
+    """A user's own videos.
+
+    Where no split is given, `split="auto"` cross-validates a small set, and scores a large one on one fold.
 
     `rate` is the videos' true number of frames a second, if their files state none or a wrong one.
     """

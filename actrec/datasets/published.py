@@ -17,7 +17,10 @@ ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".zip")
 
 
 class Published(Source):
-    """`video_folders` are the places under the root where the videos may be, and `lists` a pattern for the lists."""
+    """A published data set.
+
+    `video_folders` are the places under the root where the videos may be, and `lists` a pattern for the lists.
+    """
 
     name: ClassVar[str]
     url: ClassVar[str]

@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """Each row has a cell for each heading."""
+    """A table's text. Each row has a cell for each heading."""
 
     heading: list[str]
     rows: list[Row]
@@ -44,7 +44,7 @@ class NoHeadingError(ActrecError):
 
 
 def plain(heading: str) -> str:
-    """In lower case, and without spaces or punctuation."""
+    """A heading, as it is compared, in lower case, and without spaces or punctuation."""
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 

@@ -75,7 +75,7 @@ def split_labels(cells: Iterable[str], known: Collection[str] = ()) -> dict[str,
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class Table(OwnSource):
-    """`root` is the table: text in this `encoding`, or a workbook with this `sheet`.
+    """Videos listed in a table. `root` is the table: text in this `encoding`, or a workbook with this `sheet`.
 
     Its paths start from `videos`, or else from its own folder. Its times are in `time_unit`, or as their headings say.
     `classes` are names known beforehand, such as a model's, which help to tell how many labels a cell holds.

@@ -14,7 +14,7 @@ from actrec.encoders.normalization import Normalization, join
 
 
 class Average(Encoder):
-    """It learns nothing but the channels' sizes."""
+    """The mean of the descriptors. It learns nothing but the channels' sizes."""
 
     version: ClassVar[int] = 1
     n_samples = 1

@@ -31,7 +31,7 @@ def smallest(values: Tensor, count: int) -> Tensor:
 
 
 class Codebook(nn.Module):
-    """`words` is (m, d) float32."""
+    """Words to code descriptors against. `words` is (m, d) float32."""
 
     words: Tensor
     squares: Tensor

@@ -40,7 +40,10 @@ class Moments(NamedTuple):
 
 
 class GMM(nn.Module):
-    """`weights` is (k,); `means` and `variances` are (k, d). They are float64, and rows are of the `precision`."""
+    """A mixture of diagonal Gaussians.
+
+    `weights` is (k,); `means` and `variances` are (k, d). They are float64, and rows are of the `precision`.
+    """
 
     weights: Tensor
     means: Tensor

@@ -21,7 +21,9 @@ from actrec.encoders.normalization import Normalization, join
 
 
 class CodebookEncoder(Encoder):
-    """Each channel has a codebook of its own, against which its descriptors are coded and pooled.
+    """An encoder with words.
+
+    Each channel has a codebook of its own, against which its descriptors are coded and pooled.
 
     A global codebook has `n_words`, and a class-specific one `words_per_class` for each class. The agglomerative one
     clusters both sets of words into half their number.

@@ -17,7 +17,9 @@ CURVES = ("train_loss", "val_loss", "val_score")
 def workspace(
     entity: str, project: str, *, group: str | None = None, settings: Sequence[str] = PAPER_SETTINGS, split: int = 1
 ) -> workspaces.Workspace:
-    """For the runs of one `group`, or all. `settings` are the swept ones, and `split` the one whose curves to show."""
+    """A W&B dashboard for the runs of one `group`, or all. `settings` are the swept ones, and `split` the one whose
+    curves to show.
+    """
     val, test = panels.SummaryMetric("val_score"), panels.SummaryMetric("test_score")
     axes = [panels.Config(flat_key(setting)) for setting in settings]
     columns = [panels.ParallelCoordinatesPlotColumn(metric=metric) for metric in (*axes, val, test)]

@@ -70,6 +70,6 @@ def write_texts(folder: Path, files: Mapping[str, str]) -> None:
 def write_outputs(
     result: Result, folder: Path, settings: Mapping[str, Any], overrides: Sequence[str], *, report: str = "report.html"
 ) -> None:
-    """`folder` is one that `OutputFolder.replacing` gave."""
+    """Write a run's scores, predictions and report. `folder` is one that `OutputFolder.replacing` gave."""
     files = {"predictions.csv": predictions_csv(result), report: report_html(result, settings)}
     write_texts(folder, files | {"metrics.json": metrics_json(result, settings, overrides)})

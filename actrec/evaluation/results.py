@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 class SplitResult(NamedTuple):
-    """`network_scores` are those of fine-tuned backbones' own classifiers, by the branch's name.
+    """What one split found. `network_scores` are those of fine-tuned backbones' own classifiers, by the branch's name.
 
     `n_train` is None when a saved model is scored.
     """

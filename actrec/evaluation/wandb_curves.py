@@ -8,7 +8,10 @@ from pytorch_lightning.utilities import rank_zero_only
 
 
 class WandbCurves(Logger):
-    """It logs under the fit's `name`, since a run's fits each count their own epochs. `experiment` is W&B's run."""
+    """A Lightning logger into a W&B run.
+
+    It logs under the fit's `name`, since a run's fits each count their own epochs. `experiment` is W&B's run.
+    """
 
     def __init__(
         self, experiment: Any, log: Callable[[Any, Mapping[str, float]], None], name: str, refit: bool

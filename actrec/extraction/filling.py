@@ -28,7 +28,9 @@ def divided(versions: Sequence[Version], n_parts: int) -> list[list[Version]]:
 
 
 def jobs_for(store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo], n_workers: int) -> list[Job]:
-    """For what the cache lacks. With more workers than videos, a video's versions are divided among them."""
+    """The extraction jobs for what the cache lacks. With more workers than videos, a video's versions are divided among
+    them.
+    """
     distinct = {video.digest: video for video in videos}.values()
     missing = {video: versions for video in distinct if (versions := store.missing(video))}
     return [

@@ -36,7 +36,10 @@ class Workers(NamedTuple):
 
 
 class Job(NamedTuple):
-    """`work` must be picklable. It is given a function to call for each of about `frames` frames."""
+    """A piece of work for a worker.
+
+    `work` must be picklable. It is given a function to call for each of about `frames` frames.
+    """
 
     video: VideoFile
     frames: int
@@ -101,7 +104,7 @@ def _batches(jobs: Sequence[Job], n_workers: int) -> list[list[Job]]:
 
 @contextmanager
 def one_opencv_thread() -> Iterator[None]:
-    """For work that is already spread over the cores."""
+    """Keep OpenCV to one thread, for work that is already spread over the cores."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:

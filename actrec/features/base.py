@@ -131,7 +131,10 @@ class Extractor(Features):
 
 
 class Window(NamedTuple):
-    """`pixels` is (frames, height, width, channels) uint8, and `time` its middle, in frames of the video."""
+    """Frames that a backbone reads together.
+
+    `pixels` is (frames, height, width, channels) uint8, and `time` its middle, in frames of the video.
+    """
 
     pixels: np.ndarray
     time: float

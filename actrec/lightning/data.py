@@ -19,7 +19,9 @@ from actrec.encoders.base import Encoder
 
 
 def n_batches(n_rows: int, batch_size: int) -> int:
-    """Of nearly equal size: no video is left out, and batch norm gets just one only if that is the size."""
+    """The number of batches, of nearly equal size: no video is left out, and batch norm gets just one only if that is
+    the size.
+    """
     return n_rows if batch_size == 1 else max(min(math.ceil(n_rows / batch_size), n_rows // 2), 1)
 
 
@@ -33,9 +35,11 @@ class EvenBatches(BatchSampler):
 
 
 class VideosDataModule(LightningDataModule, ABC):
-    """`targets` are class numbers (n,), or bool (n, classes). It validates on the rows `held_out`, tests on the rows
-    `tested`, and trains on the others, in so many `passes` an epoch.
-    All that is random follows from the `seed` and the epoch.
+    """Batches of videos and their targets.
+
+    `targets` are class numbers (n,), or bool (n, classes). It validates on the rows `held_out`, tests on the rows
+    `tested`, and trains on the others, in so many `passes` an epoch. All that is random follows from the `seed` and the
+    epoch.
     """
 
     def __init__(

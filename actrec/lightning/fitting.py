@@ -138,7 +138,10 @@ def fit(
     checkpoints: Path | None = None,
     **own: Any,
 ) -> None:
-    """`own` are arguments of the Trainer, which the user's override. A fit that has `checkpoints` resumes from them."""
+    """Train the module in a new Trainer.
+
+    `own` are arguments of the Trainer, which the user's override. A fit that has `checkpoints` resumes from them.
+    """
     given: dict[str, Any] = own | dict(options.arguments) | ({} if validate else {"limit_val_batches": 0})
     callbacks = _callbacks(given.pop("callbacks", None) or [], validate=validate)
     wanted = given.pop("enable_checkpointing", False) or any(isinstance(each, Checkpoint) for each in callbacks)

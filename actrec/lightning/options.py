@@ -13,7 +13,9 @@ Loggers = Callable[[str, bool], Any]
 
 @dataclass(frozen=True)
 class TrainerOptions:
-    """`arguments` are the user's, for Lightning's Trainer. A run fits many times, and each fit has a `name`.
+    """What a fit's Trainer is made from.
+
+    `arguments` are the user's, for Lightning's Trainer. A run fits many times, and each fit has a `name`.
 
     `loggers` gives a fit's logger, from its name and whether it is the refit on all the videos. A fit's checkpoints go
     into the `folder`, under a `key` that stands for its data and settings.

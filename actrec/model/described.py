@@ -78,7 +78,10 @@ def described(
     workers: int,
     progress: Progress,
 ) -> Iterator[DescribedVideo]:
-    """`progress` is called with each further share of the video that is done."""
+    """A video's descriptors, as the model needs them.
+
+    `progress` is called with each further share of the video that is done.
+    """
     info = branches[0].features.base.inspect(file)
     with temporary_folder() as folder:
         stores = [DescriptorStore(Cache(folder), branch.features, reader, precision) for branch in branches]

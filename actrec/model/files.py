@@ -150,7 +150,7 @@ def _check_room(folder: Path, own_fingerprint: str) -> None:
 
 
 def write_model(folder: Path, parts: Mapping[str, Any]) -> None:
-    """`parts` are the fields of a `Recognizer`."""
+    """Write a model's folder. `parts` are the fields of a `Recognizer`."""
     weights = _tensors(parts["branches"], parts["classifier"])
     settings = {
         "format_version": FORMAT_VERSION,

@@ -51,7 +51,9 @@ class _Answer(NamedTuple):
 
 
 class Prediction(_Answer):
-    """`scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
+    """The answer for one video.
+
+    `scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
     others that are more likely than not. If no motion was seen, or too little, both are empty, and `note` says so.
     """
 
@@ -81,8 +83,10 @@ def _advance(bar: tqdm) -> Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Recognizer:
-    """`clip_seconds` is the training clips' median length, `largest_side` their longest short side, and
-    `trained_on` identifies them.
+    """A trained model.
+
+    `clip_seconds` is the training clips' median length, `largest_side` their longest short side, and `trained_on`
+    identifies them.
 
     `workers` is the number of threads that it uses, and is not saved.
     """

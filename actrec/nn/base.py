@@ -13,7 +13,10 @@ def listed(sizes: int | Sequence[int]) -> list[int]:
 
 
 class PoolingLayer(nn.Module, ABC):
-    """`n_features` may list the sizes of several channels, which lie side by side in a row and are coded apart."""
+    """A layer that pools each video's rows into one vector.
+
+    `n_features` may list the sizes of several channels, which lie side by side in a row and are coded apart.
+    """
 
     size: int
 

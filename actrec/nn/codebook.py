@@ -23,7 +23,10 @@ def _summed(rows: Tensor, places: Tensor, count: int) -> Tensor:
 
 
 class CodebookLayer(PoolingLayer):
-    """Each channel has `n_words`. Further `settings` are those of the encoder of the same name."""
+    """A layer whose words are parameters.
+
+    Each channel has `n_words`. Further `settings` are those of the encoder of the same name.
+    """
 
     kind: ClassVar[type[words.CodebookEncoder]]
 

@@ -20,7 +20,10 @@ from actrec.sweep.table import Row, contests, ranking_table, sweep_table, winner
 
 @dataclass(frozen=True)
 class Conclusion:
-    """`family_of` rebuilds a configuration's group, so that only one need be in memory at a time."""
+    """The end of a sweep: its files, tables and winner.
+
+    `group_of` rebuilds a configuration's group, so that only one need be in memory at a time.
+    """
 
     plan: Plan
     group_of: Callable[[Configuration], VectorGroup]

@@ -23,7 +23,9 @@ VERSION = 2
 
 
 class VectorGroup:
-    """`classifiers` are by the configurations' numbers. The linear SVM joins them, as the `BASELINE`.
+    """Configurations that read the same vectors.
+
+    `classifiers` are by the configurations' numbers. The linear SVM joins them, as the `BASELINE`.
 
     `extras` stand for the experiment's Trainer and end-to-end settings, if it has any.
     """

@@ -12,7 +12,9 @@ N_TOP = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """`settings` are those that the sweep varies. `contest` numbers the validation sets: rows compete only within one.
+    """One configuration's scores.
+
+    `settings` are those that the sweep varies. `contest` numbers the validation sets: rows compete only within one.
 
     Rows with one `trial` are the same fit under other settings. The sequences hold a value for each split, and `svm`
     the baseline's validation and test scores.
@@ -78,7 +80,7 @@ def winners(rivals: Sequence[Row]) -> list[Row]:
 
 
 def top(rivals: Sequence[Row]) -> list[Row]:
-    """By mean validation score. Configurations that are one and the same, as at depth 1, count once."""
+    """The best rows, by mean validation score. Configurations that are one and the same, as at depth 1, count once."""
     distinct: dict[str, Row] = {}
     for row in _ranked(rivals, lambda row: (row.val_score, fmean(row.val_losses))):
         distinct.setdefault(row.trial, row)

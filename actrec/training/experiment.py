@@ -42,7 +42,9 @@ class FittedBranches(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """Each branch of its models has a name, under which it has its `extractions` and `encoders`. Several are fused.
+    """Fits and tests models on a data set's splits.
+
+    Each branch of its models has a name, under which it has its `extractions` and `encoders`. Several are fused.
 
     The encoders, and any classifier, are unfitted and stay so: splits fit copies.
     """

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class Extraction:
-    """It keeps descriptors in the cache, where vectors can be made from them whenever they are needed."""
+    """Supplies a branch's descriptors and vectors.
+
+    It keeps descriptors in the cache, where vectors can be made from them whenever they are needed.
+    """
 
     keeps_descriptors: ClassVar[bool] = True
     loggers: Loggers | None = None  # for features that are trained

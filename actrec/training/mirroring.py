@@ -55,7 +55,7 @@ class Fit(NamedTuple):
 
 
 def possible_fits(features: Features, *, published: bool, few_videos: bool) -> list[Fit]:
-    """All that `settle_mirroring`, and the model after it, may ask for."""
+    """The training sets that may need an encoder: all that `settle_mirroring`, and the model after it, may ask for."""
     if not (options := _options(features)):
         fits = [Fit((features,))]
     else:

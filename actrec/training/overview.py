@@ -25,7 +25,7 @@ LISTED = 20
 
 @dataclass(frozen=True, repr=False)
 class Overview:
-    """`faults` would stop the training, and `warnings` would not. Print it for the whole text."""
+    """What `check` found. `faults` would stop the training, and `warnings` would not. Print it for the whole text."""
 
     description: list[str]
     warnings: list[str]

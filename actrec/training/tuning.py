@@ -33,7 +33,7 @@ MAX_GRADIENT_NORM = 40.0
 
 
 class Tuned(NamedTuple):
-    """`without_first_fold` is the backbone of the chosen epoch, which never saw that fold."""
+    """A fine-tuned backbone. `without_first_fold` is the backbone of the chosen epoch, which never saw that fold."""
 
     backbone: Tunable
     head: Head

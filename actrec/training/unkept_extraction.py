@@ -65,7 +65,10 @@ def _encode_video(cache: Cache, video: VideoFile, orders: Sequence[_Order], on_f
 
 
 class UnkeptExtraction(Extraction):
-    """`encode` does the extracting. A worker keeps the descriptors of just the video that it is on."""
+    """An extraction that stores only vectors.
+
+    `encode` does the extracting. A worker keeps the descriptors of just the video that it is on.
+    """
 
     keeps_descriptors = False
     _samples: Cache

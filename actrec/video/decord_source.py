@@ -36,7 +36,7 @@ def _resized(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Decord(Source):
-    """`reference` is the same file's source through PyAV."""
+    """A file's frames through decord. `reference` is the same file's source through PyAV."""
 
     reference: Source
 

@@ -70,7 +70,7 @@ def demuxed(stream: av.VideoStream) -> Iterator[av.Packet]:
 
 
 def decoded(stream: av.VideoStream, packets: Iterable[av.Packet], first: int = 0) -> Iterator[av.VideoFrame]:
-    """Each frame's `pts` is the number of the packet that it came from, counted from `first`.
+    """A stream's frames. Each frame's `pts` is the number of the packet that it came from, counted from `first`.
 
     The file's own timestamps cannot name frames: they may be missing, repeated, or guessed anew after a seek.
     """
@@ -83,7 +83,7 @@ def decoded(stream: av.VideoStream, packets: Iterable[av.Packet], first: int = 0
 
 
 def checksum(frame: av.VideoFrame) -> int:
-    """Of the first plane, without the padding of its rows."""
+    """A frame's checksum of the first plane, without the padding of its rows."""
     plane, form = frame.planes[0], frame.format
     bits = form.components[0].bits if form.is_planar else form.bits_per_pixel
     rows = np.frombuffer(plane, np.uint8)[: plane.height * abs(plane.line_size)].reshape(plane.height, -1)  # type: ignore[call-overload]

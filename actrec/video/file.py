@@ -41,7 +41,9 @@ def check_rate(rate: float | None) -> None:
 
 @dataclass(frozen=True)
 class VideoFile:
-    """`span` is the frames to use, counted from 0, and `boxes` a .bb file that says where the people are.
+    """A video on disk, or a part of one.
+
+    `span` is the frames to use, counted from 0, and `boxes` a .bb file that says where the people are.
 
     `rate` is the true number of frames a second, for a file that states none or a wrong one. A published set's
     video is read `as_it_is`: frame for frame, at its own size.

@@ -89,7 +89,7 @@ class _Images(Source):
 
 @dataclass(frozen=True, eq=False)
 class FrameFolder(_Images):
-    """`frames` are the files' names."""
+    """A folder of images as a video. `frames` are the files' names."""
 
     frames: Sequence[str]
 
@@ -109,7 +109,7 @@ class FrameFolder(_Images):
 
 @dataclass(frozen=True, eq=False)
 class SeqFile(_Images):
-    """`frames` are the places of the JPEGs in the file."""
+    """A .seq file as a video. `frames` are the places of the JPEGs in the file."""
 
     frames: Sequence[range]
 
@@ -119,7 +119,7 @@ class SeqFile(_Images):
 
 @dataclass(frozen=True, eq=False)
 class TiffStack(_Images):
-    """Its pages form a chain, which has to be followed from the first."""
+    """A TIFF stack as a video. Its pages form a chain, which has to be followed from the first."""
 
     frames: range
 

@@ -23,7 +23,7 @@ N_SAMPLES = 8
 
 
 class Index(NamedTuple):
-    """`thumbnail` is the first frame in grey, and `comment` the file's own.
+    """Where a file's frames are, and when. `thumbnail` is the first frame in grey, and `comment` the file's own.
 
     Release 0.1.0 took packets for frames and corrected no picture, so its cache entries for this video may be wrong:
     those of reads that begin at `revised_from` or later and, if `revised_working`, those at a working size and rate.

@@ -30,7 +30,9 @@ class Box(NamedTuple):
 
 
 class VideoInfo(NamedTuple):
-    """`shape` is the upright (height, width) in stored pixels, each `pixel_aspect` times as wide as it is high.
+    """A video's size, rate and length.
+
+    `shape` is the upright (height, width) in stored pixels, each `pixel_aspect` times as wide as it is high.
 
     A player shows the first frame at the second `start`. `times` holds each frame's seconds since then, if they do not
     come evenly at the `rate`. That is only assumed unless the video is `rated`. `picture` lies within black bars.

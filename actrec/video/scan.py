@@ -41,8 +41,10 @@ _MPEG4_PICTURE, _MPEG4_LEAST_BYTES = b"\0\0\1\xb6", 9
 
 
 class Scan(NamedTuple):
-    """`packets_mislead` says that the packets alone would give other times, and `needs_proof_from` from which
-    frame on a seek that is taken on trust could give other frames.
+    """What a pass over a file's packets found.
+
+    `packets_mislead` says that the packets alone would give other times, and `needs_proof_from` from which frame on a
+    seek that is taken on trust could give other frames.
     """
 
     info: VideoInfo
@@ -209,7 +211,7 @@ def _scan(path: Path, container: av.container.InputContainer, number: int) -> Sc
 
 
 def scan(path: Path) -> Scan:
-    """Of the first stream, in a player's order, that is more than a thumbnail."""
+    """Read a file's packets of the first stream, in a player's order, that is more than a thumbnail."""
     with opened(path) as container:
         preferred, *others = _candidates(container)
         found = _scan(path, container, preferred)

@@ -18,7 +18,10 @@ Picture = Callable[[tuple[int, int]], np.ndarray]
 
 
 class Source(ABC):
-    """It holds no open file, so it can be kept, and sent to a worker. Copies of a file share one."""
+    """A way to read one video's frames.
+
+    It holds no open file, so it can be kept, and sent to a worker. Copies of a file share one.
+    """
 
     @abstractmethod
     def pictures(self, path: Path, start: int) -> Iterator[Picture]:

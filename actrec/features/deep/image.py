@@ -25,7 +25,9 @@ class OnImages(nn.Sequential):
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
 class TimmModel(Backbone):
-    """`name` is one of `timm.list_pretrained()`. Its weights are downloaded, unless `weights` says where they are.
+    """An image model of timm's.
+
+    `name` is one of `timm.list_pretrained()`. Its weights are downloaded, unless `weights` says where they are.
 
     With `own_framing`, frames get the form that timm records for the weights, and are cropped, squeezed or padded to it
     as timm says. Without, they are cropped to a square.

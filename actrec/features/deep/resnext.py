@@ -93,7 +93,10 @@ def inflated(tensor: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
 class ResNeXt3D(Tunable):
-    """`weights` are Hara's checkpoint or, with `pretraining="imagenet"`, a 2D ResNeXt's. Tuning changes conv5."""
+    """The 3D ResNeXt.
+
+    `weights` are Hara's checkpoint or, with `pretraining="imagenet"`, a 2D ResNeXt's. Tuning changes conv5.
+    """
 
     weights: str = field(
         default_factory=lambda: f"{os.environ.get('ACTREC_DATA', 'data')}/resnext-101-64f-kinetics.pth"

@@ -100,7 +100,7 @@ def _rescaled(frame: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
 class STResNet(Tunable):
-    """Both streams start from the ResNet-50 `weights`, and tuning changes every layer."""
+    """The two-stream ST-ResNet. Both streams start from the ResNet-50 `weights`, and tuning changes every layer."""
 
     weights: str = "timm/resnet50.a1_in1k"
     finetune: bool = True

@@ -59,7 +59,10 @@ class Head(nn.Module):
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
 class Tunable(Backbone):
-    """With `finetune`, an experiment tunes a copy on each split's training videos."""
+    """A backbone that can be fine-tuned.
+
+    With `finetune`, an experiment tunes a copy on each split's training videos.
+    """
 
     finetune: bool = False
     tuning: Tuning = field(default_factory=Tuning)

@@ -75,7 +75,7 @@ def read_weights(source: str | Path) -> dict[str, Tensor]:
 
 
 def learnt(state: State) -> dict[str, Tensor]:
-    """Without batch norm's counters, which old files lack and nothing here reads."""
+    """A network's learnt tensors, without batch norm's counters, which old files lack and nothing here reads."""
     return {name: tensor for name, tensor in state.items() if not name.endswith("num_batches_tracked")}
 
 

@@ -63,7 +63,7 @@ def cut(frame: np.ndarray, size: Size, share: float, *, squeeze: bool, at: Seque
 
 
 def padded(frame: np.ndarray, size: Size, colour: Sequence[float]) -> np.ndarray:
-    """In the middle of the smallest rectangle of the `size`'s form."""
+    """The picture with borders, in the middle of the smallest rectangle of the `size`'s form."""
     (height, width), (rows, columns) = frame.shape[:2], sides(size)
     down, across = max(round(width * rows / columns) - height, 0), max(round(height * columns / rows) - width, 0)
     margins = down // 2, down - down // 2, across // 2, across - across // 2
