@@ -44,7 +44,7 @@ class NoHeadingError(ActrecError):
 
 
 def plain(heading: str) -> str:
-    """A heading, as it is compared, in lower case, and without spaces or punctuation."""
+    """A heading as it is compared: in lower case, and without spaces or punctuation."""
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 

@@ -83,7 +83,7 @@ def decoded(stream: av.VideoStream, packets: Iterable[av.Packet], first: int = 0
 
 
 def checksum(frame: av.VideoFrame) -> int:
-    """A frame's checksum of the first plane, without the padding of its rows."""
+    """The checksum of a frame's first plane, without the padding of its rows."""
     plane, form = frame.planes[0], frame.format
     bits = form.components[0].bits if form.is_planar else form.bits_per_pixel
     rows = np.frombuffer(plane, np.uint8)[: plane.height * abs(plane.line_size)].reshape(plane.height, -1)  # type: ignore[call-overload]

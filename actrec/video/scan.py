@@ -211,7 +211,7 @@ def _scan(path: Path, container: av.container.InputContainer, number: int) -> Sc
 
 
 def scan(path: Path) -> Scan:
-    """Read a file's packets of the first stream, in a player's order, that is more than a thumbnail."""
+    """Read the packets of a file's first stream, in a player's order, that is more than a thumbnail."""
     with opened(path) as container:
         preferred, *others = _candidates(container)
         found = _scan(path, container, preferred)
