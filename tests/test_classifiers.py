@@ -11,8 +11,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from actrec.classifiers.base import TrainingSet
-from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch, like_new_videos, reduced
+from actrec.classifiers.hybrid import HybridClassifier, chosen_epoch, reduced
 from actrec.classifiers.network import Network
+from actrec.classifiers.span import fit_span, like_new_videos
 from actrec.classifiers.stack import StackModule
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.core.logits import cross_entropy
@@ -174,3 +175,10 @@ def test_a_training_vector_moves_halfway_to_what_the_others_explain_of_it():
         others = np.delete(x.numpy(), row, 0).T
         explained = others @ np.linalg.lstsq(others, own.numpy())[0]
         assert moved.numpy() == pytest.approx((own.numpy() + explained) / 2)
+
+
+def test_a_held_out_video_has_the_place_in_the_span_that_a_new_one_would_get():
+    data, cpu = blobs(30), torch.device("cpu")
+    without, held_out = fit_span(data.without(0), 99, cpu)[0], data.folds[0]
+    expected = reduced(without, data.vectors[held_out])
+    torch.testing.assert_close(fit_span(data, 99, cpu)[1][held_out], expected, atol=1e-3, rtol=0)

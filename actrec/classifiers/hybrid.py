@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.calibration import Calibration
 from actrec.classifiers.network import Network, averaged, initial_state
+from actrec.classifiers.span import fit_span
 from actrec.core.epochs import Curves, Member, best_epoch, epoch_note, passes
 from actrec.core.errors import ActrecError
 from actrec.core.linalg import has_bfloat16
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 BLOCK_ROWS = 512
 FINE_TUNING_RATE = 0.1
 FIRST_WEIGHTS_SCALE = 0.01
-OWN_SHARE_REMOVED = 0.5
 BYTES_PER_WEIGHT = 16  # a float32, Adam's two averages, and a copy or a gradient
 CPU_STACK_BYTES = 2 * 10**9
 GPU_STACK_SHARE = 0.4
@@ -49,22 +49,10 @@ def chosen_epoch(curves: Curves) -> int:
     return best_epoch(curves, reach=2)
 
 
-def _projected(pca: PCA, vectors: Tensor) -> Tensor:
-    return torch.cat([pca(block.to(pca.mean.device)) for block in vectors.split(BLOCK_ROWS)])
-
-
 def reduced(pca: PCA | None, vectors: Tensor) -> Tensor:
-    return vectors if pca is None else nn.functional.normalize(_projected(pca, vectors))
-
-
-def like_new_videos(x: Tensor) -> Tensor:
-    """The training vectors (n, r) on their principal axes, each less a share of the part that no other one has.
-
-    A new video has no such part in their span. With many more videos than axes, the leverage is low and little changes.
-    """
-    duals = x / x.square().sum(0).clamp(min=1e-30)  # each is at right angles to the other rows, if r is n - 1
-    leverages, own = (x * duals).sum(1, keepdim=True), nn.functional.normalize(duals)
-    return x - OWN_SHARE_REMOVED * leverages * (x * own).sum(1, keepdim=True) * own
+    if pca is None:
+        return vectors
+    return nn.functional.normalize(torch.cat([pca(block.to(pca.mean.device)) for block in vectors.split(BLOCK_ROWS)]))
 
 
 class HybridClassifier(Classifier):
@@ -167,23 +155,14 @@ class HybridClassifier(Classifier):
             return None, Inputs(final if data.unseen is None else data.unseen.to(device), final)
         if inherited := section(data.inherited, "pca"):
             return (pca := PCA(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
-        fit = partial(
-            fit_whitening,
-            variance=1 if self._in_span else self.variance,
-            max_components=self.max_dimensions,
-            whiten=not self._in_span,
-            device=device,
-        )
-
-        def fitted_on(vectors: Tensor, rows: Any) -> tuple[PCA, Tensor]:
-            x = _projected(pca := fit(vectors[rows]), vectors)
-            if self._in_span:
-                x[rows] = like_new_videos(x[rows])
-            return pca, nn.functional.normalize(x)
-
-        choosing = fitted_on(data.vectors_without(0), data.rest(0))[1] if data.folds else torch.empty(0)
-        pca, final = fitted_on(data.vectors, slice(None))
-        return pca, Inputs(choosing, final)
+        if self._in_span:
+            pca, choosing, final = fit_span(data, self.max_dimensions, device)
+            return pca, Inputs(choosing, final)
+        fit = partial(fit_whitening, variance=self.variance, max_components=self.max_dimensions, device=device)
+        choosing = torch.empty(0)
+        if data.folds:
+            choosing = reduced(fit(data.vectors_without(0)[data.rest(0)]), data.vectors_without(0))
+        return (pca := fit(data.vectors)), Inputs(choosing, reduced(pca, data.vectors))
 
     def _mixed(self, device: torch.device) -> bool:
         """A GPU's step is bound by Adam's memory traffic, to which a second copy of the weights would only add."""

@@ -42,21 +42,27 @@ def fit_pca(x: Tensor, n_components: int) -> PCA:
     return PCA(mean.float(), _leading_eigenvectors(scatter)[1][:n_components].float())
 
 
-def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: torch.device, whiten: bool = True) -> PCA:
-    """The components that hold the share `variance` of `x` (n, d), for n far below d.
-
-    They are scaled to give unit variance or, without `whiten`, to unit length.
-    """
+def row_products(x: Tensor, max_components: int, device: torch.device) -> Tensor:
+    """The (n, n) inner products from which up to so many components are found."""
     # float32 halves the time and memory. It would blur only the smallest components, which are then not kept.
-    products = gram(x, device, torch.float32 if len(x) > max(2 * max_components, MANY_ROWS) else torch.float64)
+    return gram(x, device, torch.float32 if len(x) > max(2 * max_components, MANY_ROWS) else torch.float64)
+
+
+def principal_axes(products: Tensor, variance: float, max_components: int) -> tuple[Tensor, Tensor]:
+    """The eigenvalues (m, 1) and vectors (m, n) that hold the share `variance`. `products` is centred in place.
+
+    The vectors sum to zero, so they give the same axes when they combine the uncentred rows.
+    """
     noise = 1e-6 * products.diagonal().max().clamp(min=1e-30)  # the products are float32 at heart
     products -= products.mean(0, keepdim=True)
     products -= products.mean(1, keepdim=True)
     values, vectors = _leading_eigenvectors(products)
-    del products
     enough = int((values.cumsum(0) < variance * values.sum()).sum()) + 1
     n_components = max(min(enough, int((values > noise).sum()), max_components), 1)
-    # The eigenvectors of a centred matrix sum to zero, so combining the uncentred rows gives the same axes.
-    kept = values[:n_components, None].clamp(min=noise)
-    weights = vectors[:n_components] * (len(x) - 1) ** 0.5 / kept if whiten else vectors[:n_components] / kept.sqrt()
-    return PCA(x.mean(0).to(device), combine(weights, x))
+    return values[:n_components, None].clamp(min=noise), vectors[:n_components].clone()
+
+
+def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: torch.device) -> PCA:
+    """The components that hold the share `variance` of `x` (n, d), scaled to give unit variance. For n far below d."""
+    values, vectors = principal_axes(row_products(x, max_components, device), variance, max_components)
+    return PCA(x.mean(0).to(device), combine(vectors * (len(x) - 1) ** 0.5 / values, x))
