@@ -74,11 +74,11 @@ def test_classifiers_fitted_together_are_those_fitted_alone(monkeypatch, reducti
     alone = [fitted(data, **shared, **settings) for settings in own]
     monkeypatch.setattr(hybrid, "MAX_STACK", max_stack)
     together = [HybridClassifier(**shared, **settings) for settings in own]
-    _, inputs = together[0].reduce(data, CPU)
+    pca, inputs = together[0].reduce(data, CPU)
     HybridClassifier.fit_together(together, data, inputs, seed=0)
     assert len({len(each.curves()["refit_loss"]) for each in alone}) > 1
     for single, joint in zip(alone, together, strict=True):
-        torch.testing.assert_close(joint.scores(inputs.final), single.scores(data.vectors), atol=0, rtol=0)
+        assert torch.equal(joint.scores(hybrid.reduced(pca, data.vectors)), single.scores(data.vectors))
         assert joint.notes() == single.notes()
 
 
