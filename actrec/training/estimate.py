@@ -39,8 +39,8 @@ class Estimate(NamedTuple):
     vectors: float = 0
 
 
-def _snippet(video: VideoFile, info: VideoInfo) -> tuple[VideoFile, VideoInfo]:
-    length = min(max(round(SAMPLED_SECONDS * info.rate), 1), info.frames)
+def _snippet(video: VideoFile, info: VideoInfo, seconds: float = SAMPLED_SECONDS) -> tuple[VideoFile, VideoInfo]:
+    length = min(max(round(seconds * info.rate), 1), info.frames)
     part = range(first := (info.frames - length) // 2, first + length)
     offset = video.span.start if video.span else 0
     return VideoFile(video.path, span=range(offset + part.start, offset + part.stop), rate=video.rate), info.part(part)
@@ -56,8 +56,8 @@ def _rows(store: DescriptorStore, infos: Sequence[VideoInfo]) -> int:
 
 def _time_extraction(store: DescriptorStore, snippets: Mapping[VideoFile, VideoInfo]) -> float:
     """Seconds a frame, on one thread. The first frames go untimed, since they load or compile the code."""
-    first = next(iter(snippets))
-    replace(store, thinning=2).complete(first)
+    first, info = next(iter(snippets.items()))
+    replace(store, thinning=2).complete(_snippet(first, info, seconds=1)[0])
     start = time.perf_counter()
     for snippet in snippets:
         store.complete(snippet)
