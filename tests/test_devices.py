@@ -40,9 +40,14 @@ def test_the_cpus_own_kernels_are_torchs(seed, size, spread):
     values = spread * torch.randn(size, 32, generator=torch.manual_seed(seed))
     places = kernels.smallest(values.T.contiguous().numpy(), count := min(size, 5))
     assert places.tolist() == values.T.topk(count, largest=False).indices.tolist()
-    expected = values.double().softmax(0)
-    kernels.softmax_columns(values.numpy())
-    torch.testing.assert_close(values.double(), expected, rtol=1e-5, atol=1e-9)
+    powers = torch.rand(size, 1 + seed)
+    expected = values.double().softmax(1).T @ powers.double()
+    for negligible in (0, 0.01):  # at most that share of a component's mass may be skipped
+        kernels.add_weighted(
+            values.numpy().copy(), powers.numpy(), negligible, sums := torch.zeros_like(expected).numpy()
+        )
+        allowed = (negligible + 1e-4) * values.double().softmax(1).sum(0)[:, None] + 1e-9
+        assert ((expected - sums).abs() <= allowed).all()
 
 
 def test_a_gram_matrix_is_whole_though_half_is_computed(monkeypatch):

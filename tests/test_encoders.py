@@ -14,6 +14,7 @@ from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.gmm import GMM, em_step, fit_gmm
 from actrec.encoders.pca import fit_pca, fit_whitening
 from actrec.features.idt import IDT
+from actrec.nn import FisherVector
 from tests import slow
 
 CPU = torch.device("cpu")
@@ -104,6 +105,13 @@ def test_the_pyramid_and_the_spatial_vector_are_the_slow_ones(seed, spatial):
     expected, found = np.concatenate([*map(slow.root_and_l2, parts)]) / np.sqrt(len(parts)), encoder([chunk]).numpy()
     assert len(found) == encoder.max_size(CHANNELS, 2)
     np.testing.assert_allclose(found * abs(found), expected * abs(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize("n", [30, 3000])
+def test_skipping_negligible_posteriors_hardly_turns_the_vector(n):
+    encoder, (values, positions) = fitted(descriptors(5000), n_components=100), descriptors(n, 1)
+    exact = FisherVector.from_encoder(encoder).double()(torch.tensor(values)[None], None, torch.tensor(positions)[None])
+    assert exact[0] @ encoder([Descriptors(values, positions)]).double() > 0.9999
 
 
 def test_the_papers_vector_length():

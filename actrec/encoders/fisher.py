@@ -34,10 +34,10 @@ class STA(nn.Module):
         return [x, positions] if self.enabled else [x]
 
 
-def spatial_terms(positions: Tensor, axis: int) -> Tensor:
+def spatial_terms(positions: Tensor) -> Tensor:
     """The gradients of a Gaussian over (x, y, t) that has the moments of the unit cube (Krapac et al., ICCV 2011)."""
     standard = (positions - 0.5) * 12**0.5
-    return torch.cat([standard, (standard**2 - 1) / 2**0.5], axis)
+    return torch.cat([standard, (standard**2 - 1) / 2**0.5], -1)
 
 
 def channel_vector(gmm: GMM, sums: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -60,7 +60,8 @@ def channel_vector(gmm: GMM, sums: Tensor, dtype: torch.dtype = torch.float32) -
         )
     if sums.shape[-1] > width:
         parts.append((sums.sum(0)[..., width:] / weights.sqrt()).flatten(-2).to(dtype))
-    return normalize(torch.cat([normalize(part, "power_l2") for part in parts], -1), "l2")
+    units = [normalize(part, "power_l2") for part in parts]
+    return normalize(torch.cat(units, -1), "l2") if len(units) > 1 else units[0]
 
 
 def joined(channels: Sequence[Tensor], *, double_norm: bool) -> Tensor:
@@ -84,11 +85,10 @@ class FisherChannel(nn.Module):
 
     def accumulate(self, values: Tensor, positions: Tensor, sums: Tensor) -> None:
         """Add descriptors to one region's `sums`."""
-        terms = spatial_terms(positions.T, 0) if self.spatial else None
-        if values.is_cpu:  # oneDNN compiles, and keeps, a kernel for each new number of rows
-            values = nn.functional.pad(values, (0, 0, 0, -len(values) % PADDING))
-        projected = inner(self.pca.components, values)[:, : len(positions)]  # (d, n)
-        self.gmm.accumulate(self.sta(projected, positions.T), sums, terms, self.origin)
+        none = positions[:, :0]
+        more, terms = positions if self.sta.enabled else none, spatial_terms(positions) if self.spatial else none
+        padded = nn.functional.pad(values, (0, 0, 0, -len(values) % PADDING)) if values.is_cpu else values
+        self.gmm.accumulate(inner(padded, self.pca.components)[: len(values)], more, terms, sums, self.origin)
 
 
 class FisherEncoder(Encoder):
@@ -143,7 +143,7 @@ class FisherEncoder(Encoder):
             x = values[:, span]
             # Past the rank of a small sample, the axes would be arbitrary.
             pca, sta = fit_pca(x, min(self._reduced_size(x.shape[1]), max(len(x) - 1, 1))), STA(self.sta)
-            rows = torch.cat(sta(pca(x).T, positions.T)).T
+            rows = torch.cat(sta(pca(x), positions), 1)
             gmm = fit_gmm(rows, n_components, n_iterations=self.n_iterations, generator=generator)
             self.channels.append(FisherChannel(pca, sta, gmm, spatial=self.spatial))
 

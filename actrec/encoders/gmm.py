@@ -1,11 +1,10 @@
 """A Gaussian mixture with diagonal covariances.
 
-Letters: n rows, d dimensions, k components. Both steps of EM are one matrix product on the powers [1, x, x^2].
-Those run in float32 about the data's centre, and their sums are kept in float64.
+Letters: n rows, d dimensions, k components. Both steps of EM are linear in the powers [1, x, x^2].
+They run in float32 about the data's centre, and their sums are kept in float64.
 """
 
 import math
-from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,19 +15,11 @@ from actrec.core.linalg import inner, rows_at_once
 from actrec.core.threads import Spread, spreading
 
 BLOCK_CHUNKS = 8
-PADDING = 64
+PADDING = 64  # oneDNN compiles, and keeps, a kernel for each new number of rows
+NEGLIGIBLE_POSTERIOR = 1e-3  # of its component's mean
+MANY_COMPONENTS = 32  # with fewer, skipping saves no time
 MIN_MASS = 1e-6
 VARIANCE_FLOOR = 1e-3
-
-
-def _posteriors(coefficients: Tensor, powers: Tensor) -> Tensor:
-    """(k, n), in whichever layout is faster on the device."""
-    if not powers.is_cpu:
-        return (powers.T @ coefficients.T).softmax(1).T
-    from actrec.encoders.kernels import softmax_columns  # noqa: PLC0415 (a GPU host needs no Numba)
-
-    softmax_columns((logits := inner(coefficients, powers.T)).numpy())
-    return logits
 
 
 class Moments(NamedTuple):
@@ -64,40 +55,40 @@ class GMM(nn.Module):
         coefficients = torch.cat([constant[:, None], offsets / variances, -0.5 / variances], dim=1)  # (k, 1 + 2d)
         self.register_buffer("coefficients", coefficients.to(precision), persistent=False)
 
-    def _powers(self, parts: Sequence[Tensor], extra: Tensor | None = None, origin: Tensor | float = 0) -> Tensor:
-        """1, x, x^2 and any `extra` rows, for x (d, n) in `parts`. Zero columns follow, which add to no sum."""
-        n, d, n_extra = parts[0].shape[1], len(self.centre), 0 if extra is None else len(extra)
-        powers = parts[0].new_empty(1 + 2 * d + n_extra, -(-n // PADDING) * PADDING)
-        ones, centred, squares, rest = powers[:, :n].split([1, d, d, n_extra])
-        sizes = [len(part) for part in parts]
-        for part, centre, target in zip(
-            parts, (self.centre + origin)[:, None].split(sizes), centred.split(sizes), strict=True
-        ):
-            torch.sub(part, centre, out=target)
-        ones.fill_(1)
-        torch.mul(centred, centred, out=squares)
-        if extra is not None:
-            rest.copy_(extra)
-        powers[:, n:] = 0
-        return powers
+    def powers(self, x: Tensor) -> Tensor:
+        """(..., 1 + 2 d) from rows (..., d)."""
+        centred = x - self.centre
+        return torch.cat([torch.ones_like(centred[..., :1]), centred, centred**2], -1)
+
+    def posteriors(self, powers: Tensor) -> Tensor:
+        return (powers @ self.coefficients.T).softmax(-1)
 
     def forward(self, x: Tensor) -> Tensor:
         """The log-likelihood (n,) of each row of `x` (n, d)."""
-        return inner(self.coefficients, self._powers([x.T]).T).logsumexp(0)[: len(x)]
+        return inner(self.powers(x), self.coefficients).logsumexp(1)
 
     def new_sums(self, n_extra: int = 0) -> Tensor:
         return self.weights.new_zeros(len(self.weights), self.coefficients.shape[1] + n_extra)
 
-    def accumulate(
-        self, parts: Sequence[Tensor], sums: Tensor, extra: Tensor | None = None, origin: Tensor | float = 0
-    ) -> None:
-        """Add the posterior-weighted powers of some rows, then any `extra` terms, to `sums` from `new_sums`.
+    def accumulate(self, x: Tensor, more: Tensor, extra: Tensor, sums: Tensor, origin: Tensor | float = 0) -> None:
+        """Add the posterior-weighted powers of some rows, then their `extra` terms, to `sums` from `new_sums`.
 
-        The rows come transposed, (d, n), and in `parts` of a few dimensions each, so that nothing is copied twice.
-        For the same reason, `origin` (d,) is subtracted from them here.
+        The rows are `x` and `more` side by side, less the `origin`. They come apart so that nothing is copied twice.
         """
-        powers = self._powers(parts, extra, origin)
-        sums += inner(powers, _posteriors(self.coefficients, powers[: self.coefficients.shape[1]])).T
+        if not x.is_cpu:
+            powers = self.powers(torch.cat([x, more], 1) - origin)
+            sums += self.posteriors(powers).T @ (torch.cat([powers, extra], 1) if extra.numel() else powers)
+            return
+        from actrec.encoders import kernels  # noqa: PLC0415 (a GPU host needs no Numba)
+
+        powers = x.new_empty(-(-len(x) // PADDING) * PADDING, sums.shape[1])
+        kernels.fill_powers(*(each.numpy() for each in (x, more, self.centre + origin, extra, powers)))
+        coefficients = self.coefficients
+        if (spare := -len(sums) % kernels.LANES) or extra.shape[1]:
+            coefficients = nn.functional.pad(coefficients, (0, extra.shape[1], 0, spare))
+            coefficients[len(sums) :, 0] = -1e30
+        negligible = NEGLIGIBLE_POSTERIOR * (len(sums) >= MANY_COMPONENTS)
+        kernels.add_weighted(inner(powers, coefficients).numpy(), powers.numpy()[: len(x)], negligible, sums.numpy())
 
     def moments(self, sums: Tensor) -> Moments:
         mass, linear, square = sums.split([1, self.means.shape[1], self.means.shape[1]], dim=-1)
@@ -112,11 +103,11 @@ def em_step(gmm: GMM, x: Tensor, floor: Tensor, spread_over: Spread = map) -> GM
 
     def summed(block: Tensor) -> Tensor:
         own = gmm.new_sums()
-        for chunk in block.split(step, dim=1):
-            gmm.accumulate([chunk], own)
+        for chunk in block.split(step):
+            gmm.accumulate(chunk, chunk[:, :0], chunk[:, :0], own)
         return own
 
-    sums = reduce(Tensor.add_, spread_over(summed, x.T.split(BLOCK_CHUNKS * step, dim=1)))
+    sums = reduce(Tensor.add_, spread_over(summed, x.split(BLOCK_CHUNKS * step)))
     mass, first, second = gmm.moments(sums)
     mass = mass.clamp(min=MIN_MASS)
     shift = first / mass
@@ -129,7 +120,7 @@ def fit_gmm(x: Tensor, n_components: int, *, n_iterations: int, generator: torch
     spread = spread.clamp(min=1e-6 * spread.max()).clamp(min=1e-12)  # a column, or every one, may be constant
     picks = torch.randperm(len(x), generator=generator)[:n_components].to(x.device)
     gmm = GMM(spread.new_full((n_components,), 1 / n_components), x[picks].double(), spread.repeat(n_components, 1))
-    x = x.T.contiguous().T
+    x = x.contiguous()
     with spreading(x.device) as spread_over:
         for _ in range(n_iterations):
             gmm = em_step(gmm, x, VARIANCE_FLOOR * spread, spread_over)

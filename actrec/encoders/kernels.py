@@ -1,26 +1,90 @@
 """Steps for which torch's CPU kernels take longer than the matrix products around them."""
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from actrec.core.compiling import kernel
-from actrec.core.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, maximum, splat, store
+from actrec.core.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, load_four, maximum, splat, store
+
+LEAST_POSTERIOR = 1e-12
 
 
 @kernel
-def softmax_columns(logits: np.ndarray) -> None:
-    """In place, down each column of `logits` (k, a multiple of `LANES`)."""
-    for x in range(0, logits.shape[1], LANES):
-        peak, total = splat(-np.inf), splat(0)
-        for row in range(len(logits)):
-            peak = maximum(peak, load(logits, (row, x)))
-        for row in range(len(logits)):
+def fill_powers(x: np.ndarray, more: np.ndarray, centre: np.ndarray, extra: np.ndarray, out: np.ndarray) -> None:
+    """Write 1, z, z^2 and `extra` in each row of `out`, where z is `x` and `more` side by side, less the `centre`."""
+    d, first = len(centre), x.shape[1]
+    for index in range(len(x)):
+        row, own = out[index], x[index]
+        centred, squares = row[1 : 1 + d], row[1 + d : 1 + 2 * d]
+        row[0] = 1
+        for column in range(first):
+            centred[column] = own[column] - centre[column]
+        for column in range(more.shape[1]):
+            centred[first + column] = more[index, column] - centre[first + column]
+        for column in range(d):
+            squares[column] = centred[column] * centred[column]
+        for column in range(extra.shape[1]):
+            row[1 + 2 * d + column] = extra[index, column]
+    out[len(x) :] = 0
+
+
+@inline
+def _softmax_rows(logits: np.ndarray, scales: np.ndarray, masses: np.ndarray, scratch: np.ndarray) -> None:
+    """Each row times its scale becomes its softmax, which is added to `masses`."""
+    for row in range(len(scales)):
+        peaks, totals = splat(-np.inf), splat(0)
+        for x in range(0, len(masses), LANES):
+            peaks = maximum(peaks, load(logits, (row, x)))
+        peak = highest(peaks)
+        for x in range(0, len(masses), LANES):
             share = exp(load(logits, (row, x)) - peak)
             store(logits, (row, x), share)
-            total += share
-        scale = 1 / total
-        for row in range(len(logits)):
-            store(logits, (row, x), load(logits, (row, x)) * scale)
+            totals += share
+        store(scratch, (0,), totals)
+        store(
+            scratch,
+            (0,),
+            load_four(scratch, (0,)) + load_four(scratch, (4,)) + load_four(scratch, (8,)) + load_four(scratch, (12,)),
+        )
+        scales[row] = 1 / (scratch[0] + scratch[1] + scratch[2] + scratch[3])
+        for x in range(0, len(masses), LANES):
+            store(masses, (x,), load(masses, (x,)) + load(logits, (row, x)) * scales[row])
+
+
+@inline
+def _add_rows(shares: Any, scales: Any, bars: Any, powers: Any, scratch: Any, totals: Any) -> None:
+    for row in range(len(scales)):
+        for column in range(powers.shape[1]):
+            scratch[column] = powers[row, column] * scales[row]
+        for start in range(0, len(bars), 4 * LANES):
+            marks = np.uint64(0)
+            for x in range(start, min(start + 4 * LANES, len(bars)), LANES):
+                marks |= bits(load(shares, (row, x)) * scales[row] > load(bars, (x,))) << np.uint64(x - start)
+            while marks:
+                component = np.uint64(start) + trailing_zeros(marks)
+                share, marks = shares[row, component], marks & (marks - np.uint64(1))
+                for x in range(0, totals.shape[1], LANES):
+                    store(totals, (component, x), load(totals, (component, x)) + share * load(scratch, (x,)))
+
+
+@kernel
+def add_weighted(logits: np.ndarray, powers: np.ndarray, negligible: float, sums: np.ndarray) -> None:
+    """Add `softmax(logits).T @ powers` to `sums` (k, p). The logits, (n, a multiple of `LANES`), are overwritten.
+
+    A posterior under the share `negligible` of its component's mean is skipped. Most are, so this beats a product.
+    """
+    width = -(-powers.shape[1] // LANES) * LANES
+    scales, bars = np.empty(len(powers), np.float32), aligned_zeros(logits.shape[1], np.float32)
+    scratch, totals = aligned_zeros(width, np.float32), aligned_zeros(len(bars) * width, np.float32).reshape(-1, width)
+    _softmax_rows(logits, scales, bars, scratch)
+    for component in range(len(bars)):
+        bars[component] = max(bars[component] * negligible / len(powers), LEAST_POSTERIOR)
+    _add_rows(logits, scales, bars, powers, scratch, totals)
+    for component in range(len(sums)):
+        for column in range(sums.shape[1]):
+            sums[component, column] += totals[component, column]
 
 
 @kernel

@@ -113,12 +113,11 @@ class FisherVector(PoolingLayer):
         if self.pyramid:
             every = torch.arange(pyramid.N_REGIONS, device=mask.device)[:, None, None]
             counted = counted & (pyramid.region_of(places) == every)
-        terms = spatial_terms(places, -1) if self.spatial else places[..., :0]
+        terms = spatial_terms(places) if self.spatial else places[..., :0]
         for own, x in zip(self._each(), channels, strict=True):
             gmm = own.mixture()
-            centred = torch.cat(STA(self.sta)(own.reduced(x), places), -1) - gmm.centre
-            powers = torch.cat([torch.ones_like(centred[..., :1]), centred, centred**2], -1)
-            posteriors = (powers @ gmm.coefficients.T).softmax(-1)  # (b, n, k)
-            sums = posteriors.mT @ (torch.cat([powers, terms], -1) * counted[..., None])  # (r, b, k, 1 + 2 d + terms)
+            powers = gmm.powers(torch.cat(STA(self.sta)(own.reduced(x), places), -1))
+            summed = torch.cat([powers, terms], -1) if self.spatial else powers
+            sums = gmm.posteriors(powers).mT @ (summed * counted[..., None])  # (r, b, k, 1 + 2 d + terms)
             vectors.append(channel_vector(gmm, sums, sums.dtype))
         return joined(vectors, double_norm=self.double_norm)
