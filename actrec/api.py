@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from actrec.cache.descriptors import StoredVideos
+from actrec.cache.batches import StoredVideos
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.estimator import as_classifier
 from actrec.classifiers.hybrid import HybridClassifier
@@ -31,6 +31,7 @@ from actrec.evaluation.outputs import write_outputs
 from actrec.evaluation.results import MAIN, Result
 from actrec.lightning.options import CLASSIFIERS_OWN, TrainerOptions, checked_arguments
 from actrec.model.recognizer import Recognizer, StrPath
+from actrec.training.disk import within_the_disk
 from actrec.training.end_to_end import EndToEnd
 from actrec.training.experiment import Experiment
 from actrec.training.inputs import InputSettings
@@ -91,7 +92,7 @@ def build(
     transfer = Transfer(settings.transfer, features[MAIN]) if settings.transfer else None
     extractions = settings.extractions(source, features, scored=scored, processes=processes)
     arguments = {name: value for name, value in settings.trainer.items() if name not in CLASSIFIERS_OWN}
-    return Experiment(
+    experiment = Experiment(
         checked_videos=extractions[MAIN].checked_videos,
         extractions=extractions,
         encoders=encoders,
@@ -102,6 +103,7 @@ def build(
         seed=settings.seed,
         device=device,
     )
+    return within_the_disk(experiment) if settings.cache_descriptors == "auto" else experiment
 
 
 def _checked_output(folder: Path | None, kind: Kind, inputs: tuple[Path, ...]) -> OutputFolder | None:

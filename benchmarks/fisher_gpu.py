@@ -16,7 +16,6 @@ from actrec.core.descriptors import Channel, Descriptors
 from actrec.encoders.fisher import FisherEncoder
 
 CHANNELS = [Channel(*pair) for pair in {"shape": 30, "hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}.items()]
-CACHE_CHUNK_ROWS = 2048
 CHECKED_ROWS = 20_000
 
 
@@ -54,16 +53,8 @@ def main() -> None:
         encoder([]).cpu()
 
     print(f"Fitting on {min(encoder.n_samples, options.rows):,} rows: {race(fit)[0].seconds:.2f} s")
-    starts = range(0, options.rows, CACHE_CHUNK_ROWS)
-    streams = {
-        "on the device": [(values, positions)],
-        "from the host, in the cache's chunks": [
-            [x[start : start + CACHE_CHUNK_ROWS] for x in on_host] for start in starts
-        ],
-    }
-    for name, chunks in streams.items():
-        [timed] = race(lambda chunks=chunks: encoder(chunks).cpu(), rounds=7)  # type: ignore[misc]
-        print(f"Encoding {name}: {options.rows / timed.seconds / 1e6:.1f} million trajectories a second")
+    [timed] = race(lambda: encoder([(values, positions)]).cpu(), rounds=7)
+    print(f"Encoding from the device's memory: {options.rows / timed.seconds / 1e6:.1f} million trajectories a second")
     few = values[:CHECKED_ROWS], positions[:CHECKED_ROWS]
     print(f"Against float64: {alike(encoder([few]).cpu(), exact(encoder, *few))[0]}")
 

@@ -15,8 +15,8 @@ defaults:
 
 output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 cache_dir: cache
-cache_precision: uint8 # or float32, at four times the size
-cache_descriptors: true # false: encode while extracting, and store only the vectors
+cache_precision: auto # uint4, uint8 or float32; auto: uint4 for DAFS, and otherwise uint8
+cache_descriptors: auto # false: encode while extracting, and store only the vectors; auto: if the disk is too small
 boxes_dir: null # a folder of .bb files, to keep people out of the camera's motion
 train_per_class: null # a number: train on only so many videos of each class
 codebook_words: 200 # the global codebook's size, for the encoders that use the agglomerative one

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actrec.cache import descriptors as descriptors_module
-from actrec.cache.descriptor_file import RowFormat
 from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.row_format import RowFormat
 from actrec.cache.store import Cache
-from actrec.core.descriptors import Descriptors
+from actrec.core.descriptors import Descriptors, columns
 from actrec.core.errors import ActrecError
 from actrec.extraction.filling import extract_missing
 from actrec.extraction.workers import Workers
@@ -42,14 +42,21 @@ def entries(store):
     return [path for path in store.cache.root.rglob("*") if path.is_file()]
 
 
-@given(st.integers(0, 99))
-def test_a_compact_row_is_small_and_within_half_a_step(seed):
-    form, rng = RowFormat(IDT().channels, "uint8"), np.random.default_rng(seed)
-    values = rng.uniform([-1] * 30 + [0] * 396, 1, (20, 426)).astype(np.float32)
+@given(st.integers(0, 99), st.sampled_from([("uint8", 438), ("uint4", 230)]))
+def test_a_compact_row_is_small_and_within_half_a_step(seed, kind):
+    (precision, size), rng, spans = kind, np.random.default_rng(seed), columns(IDT().channels).values()
+    form, values = RowFormat(IDT().channels, precision), rng.uniform([-1] * 30 + [0] * 396, 1, (20, 426))
+    values = (values * rng.random((20, 1))).astype(np.float32)
     values[0], values[1], values[2, :30] = 0, 1, -1
     found = form.unpack(form.pack(Descriptors(values, np.ones((20, 3), np.float32))), frames=4)
-    assert form.dtype.itemsize <= 500
-    assert (np.abs(found.values - values) <= np.repeat([1 / 254, 1 / 508], [30, 396]) + 1e-6).all()
+    steps = np.repeat([1 / 127, 1 / 254], [30, 396])
+    if precision == "uint4":
+        peaks = np.hstack(
+            [abs(values[:, span]).max(1, keepdims=True).repeat(span.stop - span.start, 1) for span in spans]
+        )
+        steps = (peaks + 1 / 255) / np.repeat([7, 15], [30, 396])
+    assert form.dtype.itemsize == size
+    assert (np.abs(found.values - values) <= steps / 2 + 1e-6).all()
     np.testing.assert_array_equal(found.values[:2], values[:2])
     np.testing.assert_array_equal(found.positions[0], [1, 1, 0.25])
 

@@ -12,7 +12,7 @@ from actrec.core.descriptors import Channel, Descriptors, columns
 from actrec.core.errors import ActrecError
 from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.gmm import GMM, em_step, fit_gmm
-from actrec.encoders.pca import fit_pca, fit_whitening
+from actrec.encoders.pca import Projection, fit_pca, fit_whitening
 from actrec.features.idt import IDT
 from actrec.nn import FisherVector
 from tests import slow
@@ -46,6 +46,15 @@ def test_whitening_is_scikit_learns_on_new_rows():
     pca = fit_whitening(torch.tensor(x[:30]), variance=0.99, max_components=100, device=CPU)
     found = pca(torch.tensor(x[30:])).numpy()
     np.testing.assert_allclose(found * np.sign((found * expected).sum(0)), expected, atol=1e-3)
+
+
+def test_a_long_projection_takes_a_byte_a_weight_and_hardly_changes():
+    generator = torch.manual_seed(0)
+    x = torch.randn(60, 30, generator=generator) @ torch.randn(30, 20_000, generator=generator)
+    expected = (pca := fit_whitening(x[:40], variance=0.99, max_components=100, device=CPU))(x[40:])
+    rounded = Projection(**Projection.of(pca).state_dict())
+    assert rounded.components.element_size() == 1
+    assert (rounded(x[40:]) - expected).norm() < 0.002 * expected.norm()
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -33,7 +33,7 @@ def stock(**arguments):
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
-    return Trainer(**quiet | arguments, accelerator="cpu")
+    return Trainer(**quiet | arguments, devices=1)
 
 
 @pytest.mark.parametrize("optimizer", [None, partial(torch.optim.SGD, lr=0.1), torch.optim.AdamW])

@@ -1,5 +1,9 @@
 """Networks that train together, against torch's own layers and against training alone."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -8,10 +12,12 @@ from actrec.classifiers import dense, hybrid
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.network import Network, initial_state
+from actrec.classifiers.replay import Replayer
 from actrec.classifiers.stack import StackModule
 from actrec.core.epochs import Member
 from actrec.core.errors import ActrecError
 from actrec.core.logits import cross_entropy
+from tests.runs import CHECKOUT
 from tests.test_classifiers import CPU, TASK, blobs, fitted
 
 
@@ -51,6 +57,35 @@ def test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64(monkeypatch, dev
     x = torch.randn(9, 1, 20)
     expected = torch.stack([each.eval()(x[:, 0].double()) for each in plain], dim=1).float()
     torch.testing.assert_close(stack(x.to(device)).cpu(), expected, atol=2e-3, rtol=0)
+
+
+def test_the_gpus_kernel_is_that_too_in_tritons_interpreter():
+    """Triton picks its interpreter as it is imported, so this takes a process of its own."""
+    pytest.importorskip("triton")
+    code = f"""
+import pytest
+from actrec.classifiers import adam_kernel, dense
+from tests import test_stacks
+dense._fused_step, dense.Dense.gradient = lambda _: adam_kernel.fused_step, None
+test_stacks.{test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64.__name__}(pytest.MonkeyPatch(), "cpu")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=CHECKOUT, env=os.environ | {"TRITON_INTERPRET": "1"}, check=False
+    )
+    assert done.returncode == 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_replayed_steps_are_those_that_python_starts(monkeypatch):
+    def curves():
+        stack = [HybridClassifier(depth=3, width=64, max_epochs=8, batch_size=16, dropout=rate) for rate in (0.1, 0.6)]
+        data = blobs(70, n_held_out=20)
+        HybridClassifier.fit_together(stack, data, stack[0].reduce(data, torch.device("cuda"))[1], seed=0)
+        return [each.curves() for each in stack]
+
+    replayed = curves()
+    monkeypatch.setattr(Replayer, "__call__", lambda _, step, given, kind: step(given))
+    torch.testing.assert_close(replayed, curves(), atol=1e-4, rtol=1e-3)
 
 
 def test_each_member_drops_its_own_share_and_keeps_the_mean():

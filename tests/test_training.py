@@ -127,7 +127,7 @@ def test_a_damaged_or_foreign_model_is_refused(tiny_set, tmp_path):
     train(tiny_set, tmp_path, "experiment=fv_svm", "features=idt")
     folder = tmp_path / "run/model"
     settings = json.loads((folder / "model.json").read_bytes())
-    faults = {"newer actrec": {"format_version": 2}, "Unknown stage": {"reader": {"kind": "os.system"}}}
+    faults = {"newer actrec": {"format_version": 3}, "Unknown stage": {"reader": {"kind": "os.system"}}}
     for message, change in {**faults, "does not belong": {"weights_fingerprint": ""}}.items():
         (folder / "model.json").write_text(json.dumps(settings | change))
         with pytest.raises(ActrecError, match=message):

@@ -3,8 +3,10 @@
 import pytest
 
 from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.store import Cache
 from actrec.encoders.fisher import FisherEncoder
 from actrec.training import unkept_extraction as transient
+from actrec.training.extraction import Extraction
 from tests.runs import train
 from tests.test_resuming import snapshot
 from tests.videos import moving_patch, write_video
@@ -54,3 +56,14 @@ def test_all_splits_share_one_pass_and_a_thin_sample_is_still_full(tiny_set, tmp
     assert metrics["score"] == 100
     assert passes.count(1) == 15
     assert sizes == [200] * 11  # six models and their scouts, of which the last is the first split's
+
+
+def test_a_disk_with_room_for_vectors_alone_gets_those_and_the_summary_says_so(tiny_set, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Cache, "free_space", 10**9)
+    monkeypatch.setattr(Extraction, "missing_bytes", lambda _: 10**9)
+    assert train(tiny_set, tmp_path, "experiment=fv_svm")[0]["score"] == 100
+    assert {path.parts[-3] for path in snapshot(tmp_path / "cache")} == {"fitted", "validation", "vectors"}
+    summary = capsys.readouterr().out
+    assert "Only the vectors are stored: the descriptors would add about 1.0 GB" in summary
+    assert "Saved model: Mirroring is off" in summary
+    assert "Split 1:" not in summary

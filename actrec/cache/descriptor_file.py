@@ -3,18 +3,16 @@
 import os
 import struct
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import xxhash
 
-from actrec.core.compiling import kernel
-from actrec.core.descriptors import Channel, Descriptors
+from actrec.cache.row_format import RowFormat
+from actrec.core.descriptors import Descriptors
 from actrec.core.remembered import remembered
-
-Precision = Literal["uint8", "float32"]
 
 BLOCK_BYTES = 2**18
 
@@ -26,58 +24,6 @@ _CHECKSUM_SIZES = {b"actrecD1": 0, _MAGIC: 8}
 class Extent(NamedTuple):
     rows: int
     frames: int
-
-
-class RowFormat:
-    """How a descriptor is stored.
-
-    In uint8, a channel's range is cut into 254 equal steps, so that zero is exact whether or not it is signed.
-
-    Fine channels take float16 in its place.
-    """
-
-    def __init__(self, channels: Sequence[Channel], precision: Precision) -> None:
-        signed = np.repeat([channel.signed for channel in channels], [channel.size for channel in channels])
-        stored = "<f4" if precision == "float32" else "<f2" if any(channel.fine for channel in channels) else "u1"
-        self._compact = stored == "u1"
-        self._zero = np.where(signed, 127, 0).astype(np.float32)
-        self._steps = np.where(signed, 127, 254).astype(np.float32)
-        self.dtype = np.dtype([("positions", "<f4", 3), ("values", stored, len(signed))])
-
-    def pack(self, descriptors: Descriptors) -> np.ndarray:
-        rows = np.empty(len(descriptors.values), self.dtype)
-        rows["positions"] = descriptors.positions
-        if self._compact:
-            _to_bytes(descriptors.values, self._steps, self._zero, rows.view(np.uint8).reshape(-1, rows.itemsize))
-        else:
-            rows["values"] = descriptors.values
-        return rows
-
-    def unpack(self, rows: np.ndarray, frames: int) -> Descriptors:
-        rows = np.asarray(rows)
-        if self._compact:
-            values = _from_bytes(rows.view(np.uint8).reshape(-1, rows.itemsize), self._steps, self._zero)
-        else:
-            values = rows["values"].astype(np.float32)
-        return Descriptors(values, rows["positions"] / np.array([1, 1, frames], np.float32))
-
-
-@kernel
-def _to_bytes(values: np.ndarray, steps: np.ndarray, zero: np.ndarray, rows: np.ndarray) -> None:
-    for index in range(len(rows)):
-        source, target = values[index], rows[index, -len(steps) :]
-        for column in range(len(steps)):  # the cast truncates, so the half makes it round
-            target[column] = np.int32(source[column] * steps[column] + (zero[column] + np.float32(0.5)))
-
-
-@kernel
-def _from_bytes(rows: np.ndarray, steps: np.ndarray, zero: np.ndarray) -> np.ndarray:
-    values = np.empty((len(rows), len(steps)), np.float32)
-    for index in range(len(rows)):
-        source, target = rows[index, -len(steps) :], values[index]
-        for column in range(len(steps)):
-            target[column] = (np.float32(source[column]) - zero[column]) / steps[column]
-    return values
 
 
 def write_rows(path: Path, form: RowFormat, chunks: Iterable[Descriptors]) -> None:
@@ -125,6 +71,15 @@ def is_intact(path: Path) -> bool:
 def read_rows(path: Path, form: RowFormat, extent: Extent, rows: slice | np.ndarray) -> Descriptors:
     """Some of the rows. The map lasts only for the call, so a long video's pages do not stay resident."""
     return form.unpack(np.memmap(path, form.dtype, "r", _HEADER.size, extent.rows)[rows], extent.frames)
+
+
+def read_into(path: Path, rows: np.ndarray) -> bool:
+    """Fill `rows` with all of a whole file's, as they are stored. Return whether its checksum holds."""
+    with path.open("rb") as file:
+        digest = xxhash.xxh3_64(header := file.read(_HEADER.size))
+        file.readinto(stored := rows.view(np.uint8).data)
+        digest.update(stored)
+        return file.read() == digest.digest()[: _CHECKSUM_SIZES[header[: len(_MAGIC)]]]
 
 
 def row_at(path: Path, form: RowFormat, extent: Extent, time: float) -> int:

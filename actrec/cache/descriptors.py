@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, tee
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from actrec.cache.descriptor_file import (
     Extent,
-    Precision,
-    RowFormat,
     is_intact,
     read_extent,
+    read_into,
     read_rows,
     row_at,
     seal,
     write_rows,
 )
+from actrec.cache.row_format import Precision, RowFormat
 from actrec.cache.store import Cache, make_key
 from actrec.core.descriptors import Descriptors
 from actrec.core.errors import ActrecError, VideoError
@@ -94,22 +94,31 @@ class DescriptorStore:
     cache: Cache
     features: Features
     reader: VideoReader
-    precision: Precision = "uint8"
+    precision: Precision = "auto"
     thinning: int = 1
+
+    @property
+    def _precision(self) -> Precision:
+        return self.features.base.usual_precision if self.precision == "auto" else self.precision
 
     @cached_property
     def form(self) -> RowFormat:
         base = self.features.base
-        return RowFormat(base.channels, self.precision if base.is_bounded else "float32")
+        return RowFormat(base.channels, self._precision if base.is_bounded else "float32")
 
     @cached_property
     def _extractor_key(self) -> str:
-        return make_key(*self.features.base.key, self.reader, self.precision, self.thinning)
+        return make_key(*self.features.base.key, self.reader, self._precision, self.thinning)
 
     @cached_property
     def key(self) -> str:
         """Stands for all that decides a video's stacked descriptors, apart from the video."""
         return make_key(self._extractor_key, [(view.version.key, view.mirrored) for view in self.features.views])
+
+    @cached_property
+    def _n_views(self) -> list[tuple[Version, int]]:
+        views = self.features.views
+        return [(version, sum(view.version == version for view in views)) for version in self.features.versions]
 
     @property
     def sample_key(self) -> str:
@@ -161,13 +170,16 @@ class DescriptorStore:
             raise ActrecError(f"The descriptors of {video.path} are not in {self.cache.root}. Run the command again.")
         return extent
 
+    def _repair(self, video: VideoFile, version: Version) -> None:
+        log.warning("The cached descriptors of %s are damaged, and are made again.", video.name)
+        self.extract(video, [version])
+
     def _entries(self, video: VideoFile) -> Iterator[tuple[View, Path, Extent]]:
         """Checksums are tested only here, as rows are needed, so a run from cached vectors reads no descriptors."""
         for view in self.features.views:
             path, extent = self.path(video, view.version), self._extent(video, view.version)
             if not is_intact(path):
-                log.warning("The cached descriptors of %s are damaged, and are made again.", video.name)
-                self.extract(video, [view.version])
+                self._repair(video, view.version)
                 extent = self._extent(video, view.version)
             yield view, path, extent
 
@@ -176,7 +188,25 @@ class DescriptorStore:
         return self.features.base.mirror(descriptors) if view.mirrored else descriptors
 
     def count(self, video: VideoFile) -> int:
-        return sum(self._extent(video, view.version).rows for view in self.features.views)
+        return sum(self._extent(video, version).rows * n_views for version, n_views in self._n_views)
+
+    def read_stored(self, videos: Sequence[VideoFile], allocate: Callable[[int], np.ndarray]) -> list[int]:
+        """Put the rows of the videos' versions, with t as a fraction but still packed, in an array from `allocate`.
+
+        Return how many each video has.
+        """
+        versions = [version for version, _ in self._n_views]
+        extents = [[self._extent(video, version) for version in versions] for video in videos]
+        counts = [sum(extent.rows for extent in own) for own in extents]
+        free = allocate(sum(counts))
+        for video, own in zip(videos, extents, strict=True):
+            for version, extent in zip(versions, own, strict=True):
+                rows, free = free[: extent.rows], free[extent.rows :]
+                if not read_into(self.path(video, version), rows):
+                    self._repair(video, version)
+                    return self.read_stored(videos, allocate)
+                rows["positions"][:, 2] /= extent.frames
+        return counts
 
     def chunks(self, video: VideoFile) -> Iterator[Descriptors]:
         """The descriptors of all the video's views, a few thousand at a time."""
@@ -214,18 +244,3 @@ class DescriptorStore:
                 sample.values[span], sample.positions[span] = self._read(view, path, extent, picks[span] - offset)
             offset += extent.rows
         return Sample(sample, np.searchsorted(ends, picks, side="right") // len(self.features.views))
-
-
-@dataclass(frozen=True)
-class StoredVideos(Sequence[Descriptors]):
-    """Each video's descriptors, read when they are asked for."""
-
-    store: DescriptorStore
-    videos: Sequence[VideoFile]
-
-    def __len__(self) -> int:
-        return len(self.videos)
-
-    def __getitem__(self, index: Any) -> Any:
-        none = Descriptors.none(self.store.features.base.channels)
-        return Descriptors.joined([none, *self.store.chunks(self.videos[index])])

@@ -70,6 +70,11 @@ class Cache:
         with TemporaryDirectory(dir=self._scratch) as folder:
             yield Cache(Path(folder))
 
+    @property
+    def free_space(self) -> int:
+        root = self.root.absolute()
+        return shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+
     def require_space(self, size: int, what: str, remedy: str = "") -> None:
         """Clear what killed runs left half written, then refuse work whose `size` in bytes will not fit."""
         self._scratch.mkdir(parents=True, exist_ok=True)
@@ -77,7 +82,7 @@ class Cache:
             with suppress(OSError):  # another process got there first, or another user owns it
                 if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     (shutil.rmtree if partial.is_dir() else Path.unlink)(partial)
-        if size > (free := shutil.disk_usage(self.root).free):
+        if size > (free := self.free_space):
             raise ActrecError(
                 f"{what} will take about {readable_size(size)}, but {self.root} has {readable_size(free)} free. "
                 f"Free some space, or set cache_dir to a larger disk.{remedy}"

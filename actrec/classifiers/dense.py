@@ -5,14 +5,19 @@ stays as its two thin factors, and Adam multiplies them out a cache-sized block 
 Letters: n rows, m layers, d inputs, w outputs.
 """
 
+import logging
 from collections.abc import Callable, Iterator
+from functools import cache
+from subprocess import SubprocessError
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from actrec.core.linalg import stacked_inner
+from actrec.core.linalg import has_bfloat16, stacked_inner
+
+log = logging.getLogger(__name__)
 
 BLOCK_VALUES = 2**20
 MIN_BLOCK_ROWS = 64
@@ -23,7 +28,8 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, layer: "Dense", count: int) -> Tensor:
         ctx.layer, ctx.weight = layer, (weight.detach() if layer.rounded is None else layer.rounded)[:count]
-        ctx.x = x.detach().to(ctx.weight.dtype).transpose(0, 1).contiguous().expand(count, -1, -1)  # (m, n, d)
+        x = x.detach().to(ctx.weight.dtype).transpose(0, 1)
+        ctx.x = (x.contiguous() if x.is_cpu else x).expand(count, -1, -1)  # (m, n, d)
         return stacked_inner(ctx.x, ctx.weight).transpose(0, 1)
 
     @staticmethod
@@ -68,15 +74,37 @@ class Dense(nn.Module):
                 yield (some, units), stacked_inner(outer[some, :, units].mT, inner[some].mT).float()
 
 
+@cache
+def _fused_step(device: torch.device) -> Callable[..., None] | None:
+    """Triton needs a recent GPU and a C compiler, and is not on every platform. So it is tried before it is trusted."""
+    if not (device.type == "cuda" and has_bfloat16(device)):
+        return None
+    try:
+        from actrec.classifiers.adam_kernel import fused_step  # noqa: PLC0415
+
+        outer, inner, weight, mean, square = (torch.ones(1, 1, 1, device=device) for _ in range(5))
+        fused_step((outer, inner), weight, (mean, square), None, weight.new_ones(()), (0.1, *BETAS, EPSILON))
+    except (ImportError, OSError, RuntimeError, SubprocessError) as error:
+        log.info("Training without Triton, which is slower (%s).", error)
+        return None
+    return fused_step
+
+
 class StackAdam(torch.optim.Optimizer):
-    """torch's fused Adam, at its defaults, on the first `count` networks of a stack. The others stay as they are."""
+    """torch's fused Adam, at its defaults, on the first `count` networks of a stack. The others stay as they are.
+
+    On a GPU, the weights of `Dense` layers take a kernel of ours. In mixed precision it keeps their mean in bfloat16.
+    """
 
     def __init__(self, stack: nn.Module, *, rate: float) -> None:
         super().__init__(stack.parameters(), {"lr": rate})
         self._layers = [layer for layer in stack.modules() if isinstance(layer, Dense)]
         for weight in stack.parameters():
             self.state[weight] = {"mean": torch.zeros_like(weight), "square": torch.zeros_like(weight)}
-        self.count, self._steps = len(weight), weight.new_zeros(())
+        self.count, self._steps, self._fused = len(weight), weight.new_zeros(()), _fused_step(weight.device)
+        for layer in self._layers:
+            if self._fused and layer.rounded is not None:
+                self.state[layer.weight]["mean"] = torch.zeros_like(layer.rounded)
 
     def _update(self, weights: list[Tensor], place: Any, gradients: list[Tensor]) -> None:
         adam(
@@ -96,15 +124,25 @@ class StackAdam(torch.optim.Optimizer):
             maximize=False,
         )
 
+    def _update_layer(self, layer: Dense) -> None:
+        if self._fused:
+            state, constants = self.state[layer.weight], (self.defaults["lr"], *BETAS, EPSILON)
+            self._fused(
+                layer.factors, layer.weight, (state["mean"], state["square"]), layer.rounded, self._steps, constants
+            )
+            del layer.factors
+            return
+        for place, block in layer.gradient():
+            self._update([layer.weight], place, [block])
+            if layer.rounded is not None:
+                layer.rounded[place] = layer.weight[place]
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         with torch.no_grad():
             self._steps += 1
             for layer in self._layers:
-                for place, block in layer.gradient():
-                    self._update([layer.weight], place, [block])
-                    if layer.rounded is not None:
-                        layer.rounded[place] = layer.weight[place]
+                self._update_layer(layer)
             others = [weight for weight in self.state if weight.grad is not None]
             # A CPU rounds the odd values at a tensor's end differently, so there each network gets calls of its own.
             for some in range(self.count) if self._steps.is_cpu else [slice(self.count)]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -21,7 +20,7 @@ from actrec.core.linalg import has_bfloat16
 from actrec.core.settings import checked, describe
 from actrec.core.stage import State, section
 from actrec.core.task import Task
-from actrec.encoders.pca import PCA, fit_whitening
+from actrec.encoders.pca import Projection, fit_whitening
 from actrec.lightning.options import TrainerOptions
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def chosen_epoch(curves: Curves) -> int:
     return best_epoch(curves, reach=2)
 
 
-def reduced(pca: PCA | None, vectors: Tensor) -> Tensor:
+def reduced(pca: Projection | None, vectors: Tensor) -> Tensor:
     if pca is None:
         return vectors
     return nn.functional.normalize(torch.cat([pca(block.to(pca.mean.device)) for block in vectors.split(BLOCK_ROWS)]))
@@ -66,7 +65,7 @@ class HybridClassifier(Classifier):
     `seed` replaces the run's for the networks alone, so that a sweep over it shares its vectors.
     """
 
-    version: ClassVar[int] = 5
+    version: ClassVar[int] = 6
     added_settings: ClassVar[dict[str, Any]] = {"span": False}
     network: Network
 
@@ -93,7 +92,7 @@ class HybridClassifier(Classifier):
         self.batch_size, self.learning_rate, self.max_epochs = batch_size, learning_rate, max_epochs
         self.n_models, self.seed, self.precision = n_models, seed, precision
         self.span, self.variance, self.max_dimensions = span, variance, max_dimensions
-        self.pca: PCA | None = None
+        self.pca: Projection | None = None
         self.history = nn.Module()
 
     @property
@@ -148,27 +147,29 @@ class HybridClassifier(Classifier):
         fitting = int(room / BYTES_PER_WEIGHT / (self._n_weights(n_inputs, n_classes) + activations))
         return max(min(fitting, most), 1)
 
-    def reduce(self, data: TrainingSet, device: torch.device) -> tuple[PCA | None, Inputs]:
+    def reduce(self, data: TrainingSet, device: torch.device) -> tuple[Projection | None, Inputs]:
         """The reduction that is fitted on all the videos, and the networks' inputs."""
         if not self.projects:
             final = data.vectors.to(device)
             return None, Inputs(final if data.unseen is None else data.unseen.to(device), final)
         if inherited := section(data.inherited, "pca"):
-            return (pca := PCA(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
+            return (pca := Projection(**inherited).to(device)), Inputs(*[reduced(pca, data.vectors)] * 2)
         if self._in_span:
-            pca, choosing, final = fit_span(data, self.max_dimensions, device)
-            return pca, Inputs(choosing, final)
-        fit = partial(fit_whitening, variance=self.variance, max_components=self.max_dimensions, device=device)
+            span, choosing, final = fit_span(data, self.max_dimensions, device)
+            return Projection.of(span), Inputs(choosing, final)
+
+        def fit(vectors: Tensor) -> Projection:
+            return Projection.of(
+                fit_whitening(vectors, variance=self.variance, max_components=self.max_dimensions, device=device)
+            )
+
         choosing = torch.empty(0)
         if data.folds:
             choosing = reduced(fit(data.vectors_without(0)[data.rest(0)]), data.vectors_without(0))
         return (pca := fit(data.vectors)), Inputs(choosing, reduced(pca, data.vectors))
 
     def _mixed(self, device: torch.device) -> bool:
-        """A GPU's step is bound by Adam's memory traffic, to which a second copy of the weights would only add."""
-        return (
-            device.type == "cpu" and has_bfloat16(device) if self.precision == "auto" else self.precision != "32-true"
-        )
+        return has_bfloat16(device) if self.precision == "auto" else self.precision != "32-true"
 
     def stacks(self, trainer: TrainerOptions) -> bool:
         """Whether it takes the fast path. A Trainer of the user's gets the public module, one network at a time."""
@@ -312,7 +313,7 @@ class HybridClassifier(Classifier):
         return averaged(logits, multi_label=self.calibration.several)
 
     def restore(self, state: State) -> None:
-        self.pca = PCA(**section(state, "pca")) if self.projects else None
+        self.pca = Projection(**section(state, "pca")) if self.projects else None
         calibration = Calibration(**section(state, "calibration"))
         self._keep(Network(section(state, "network")), section(state, "history"), calibration)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from actrec.classifiers.dense import StackAdam
 from actrec.classifiers.network import Block, Network
+from actrec.classifiers.replay import Replayer
 from actrec.core.epochs import Member, passes
 from actrec.core.stage import State
 from actrec.core.task import Task
@@ -20,10 +22,8 @@ from actrec.lightning.hybrid import MAX_SETTLING_ROWS
 
 @dataclass(frozen=True)
 class _Batches:
-    """Of these `rows`, on their device. `shuffle` gives m orders side by side, so a batch is (rows, m, d)."""
+    """Of these `rows`' numbers, on their device. `shuffle` gives m orders side by side, so a batch is (rows, m)."""
 
-    vectors: Tensor
-    targets: Tensor
     rows: Tensor
     steps: int
     passes: int = 1
@@ -32,11 +32,10 @@ class _Batches:
     def __len__(self) -> int:
         return self.steps * self.passes
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def __iter__(self) -> Iterator[Tensor]:
         for _ in range(self.passes):
             rows = self.rows[self.shuffle(len(self.rows))] if self.shuffle else self.rows[:, None]
-            for batch in rows.tensor_split(self.steps):
-                yield self.vectors[batch], self.targets[batch]
+            yield from rows.tensor_split(self.steps)
 
 
 class _Data(LightningDataModule):
@@ -79,6 +78,7 @@ class StackModule(ClassifierModule):
         for layer in self._layers if mixed else ():
             layer.rounded = layer.weight.detach().bfloat16()
         self.optimizer = StackAdam(self.network, rate=rate)
+        self.automatic_optimization, self._replayer = False, Replayer(self._generators.values())
         self._dropout = torch.tensor([[member.dropout] for member in members], device=device)
 
     def _draw(self, draw: Callable[..., Tensor], *size: int) -> Tensor:
@@ -95,14 +95,28 @@ class StackModule(ClassifierModule):
         rest = every[~torch.isin(every, held := every[list(held_out)])]
         self._settling = vectors[rest[:: math.ceil(len(rest) / MAX_SETTLING_ROWS)], None]
         steps = n_batches(len(rest), batch_size)
-        training = _Batches(vectors, targets, rest, steps, passes(steps, self.task), shuffle)
-        return _Data(training, _Batches(vectors, targets, held, n_batches(len(held), batch_size)))
+        self._vectors, self._labels = vectors, targets
+        training = _Batches(rest, steps, passes(steps, self.task), shuffle)
+        return _Data(training, _Batches(held, n_batches(len(held), batch_size if held.is_cpu else MAX_SETTLING_ROWS)))
 
     def configure_optimizers(self) -> StackAdam:
         return self.optimizer
 
     def on_train_epoch_start(self) -> None:
         self.optimizer.count = sum(member.epochs > self.current_epoch for member in self.members)
+
+    def _step(self, rows: Tensor) -> Tensor:
+        losses = self._losses(self.all_logits(self._vectors[rows]), self._targets(self._labels[rows]))
+        losses.sum().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return losses.detach()
+
+    def training_step(self, batch: Any) -> Any:
+        self._trained.append((self._replayer(self._step, batch, self.optimizer.count), len(batch)))
+
+    def validation_step(self, batch: Any) -> None:
+        super().validation_step([self._vectors[batch], self._labels[batch]])
 
     def all_logits(self, *given: Tensor) -> Tensor:
         [inputs] = given
@@ -129,7 +143,8 @@ class StackModule(ClassifierModule):
         """Free the tensors now, and not when the collector finds this module and its trainer."""
         for weight in self.parameters():
             weight.data = weight.new_empty(0)
-        del self._settling
+        del self._settling, self._vectors
+        self._replayer.clear()
         for layer in self._layers:
             layer.rounded = None
 

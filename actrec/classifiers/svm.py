@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
-from tqdm import tqdm
 
 from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
 from actrec.classifiers.calibration import Calibration
 from actrec.core.linalg import combine, gram, inner
 from actrec.core.logits import fit_calibration
+from actrec.core.progress import progress_bar
 from actrec.core.settings import checked
 from actrec.core.stage import State, section
 
@@ -112,7 +112,7 @@ class _SVM(Classifier):
         products, candidates = gram(data.vectors, device), list(product(*self._grid.values()))
         best = candidates[0]
         if len(candidates) > 1 and data.folds:
-            tried = tqdm(candidates, desc="Tuning the SVM", unit="setting")
+            tried = progress_bar(candidates, title="Tuning the SVM", unit="setting")
             judged = products if data.unseen is None or len(data.folds) > 1 else gram(data.unseen, device)
             best = max(tried, key=lambda each: data.task.score(*self._held_out(judged, data, data.folds, each)))
         solution = solve_dual(self._kernel(products, best[1:]).cpu().numpy(), data.targets.numpy(), best[0])

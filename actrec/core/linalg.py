@@ -57,7 +57,9 @@ def stacked_inner(a: Tensor, b: Tensor) -> Tensor:
 
     Each of `b` must be contiguous, or the transpose of that: oneDNN takes any other through a far slower route.
     """
-    if not (a.is_cpu and (a.dtype == torch.float32 or has_bfloat16(a.device))):
+    if not a.is_cpu:  # laid out as (n, m, k), as the layers after it want
+        return torch.bmm(a, b.mT, out=a.new_empty(a.shape[1], len(a), b.shape[1]).transpose(0, 1))
+    if not (a.dtype == torch.float32 or has_bfloat16(a.device)):
         return torch.bmm(a, b.mT)
     products = [inner(left.contiguous(), right) for left, right in zip(a, b, strict=True)]
     return torch.stack(products, dim=1).transpose(0, 1) if len(products) > 1 else products[0][None]

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from tqdm import tqdm
-
 from actrec.core.errors import ActrecError, VideoError, first_few
+from actrec.core.progress import progress_bar
 from actrec.datasets.base import Clip, Dataset
 from actrec.features.base import Extractor
 from actrec.video.examining import readable_files
@@ -24,7 +23,7 @@ def inspect_all(
     infos, causes = {}, {}
     if extractor.reads_video:
         readable_files(videos)  # on all the cores
-    for video in tqdm(videos, desc="Checking videos", unit="video", delay=2):
+    for video in progress_bar(videos, title="Checking videos", unit="video", delay=2):
         try:
             infos[video] = extractor.inspect(video)
             _ = video.digest  # hashed now, under the progress bar

@@ -1,9 +1,9 @@
 """A synthetic data set, drawn into video files on first use."""
 
 import numpy as np
-from tqdm import tqdm
 
 from actrec.core.errors import ActrecError
+from actrec.core.progress import progress_bar
 from actrec.datasets import figures
 from actrec.datasets.base import Clip, Dataset, Source, Split
 from actrec.video.paths import VIDEO_SUFFIXES, find_files
@@ -35,7 +35,7 @@ class Demo(Source):
                 f"{root} holds videos that are not the synthetic demo set. To use them, add dataset=folder."
             )
         missing = [clip for clip in actors if not clip.path.exists()]
-        for clip in tqdm(missing, desc="Drawing the synthetic demo set", unit="video", disable=not missing):
+        for clip in progress_bar(missing, title="Drawing the synthetic demo set", unit="video", disable=not missing):
             write_video(clip.path, figures.film(clip.stratum, np.random.default_rng(actors[clip])))
         train = [clip for clip, actor in actors.items() if actor < TRAIN_ACTORS]
         test = [clip for clip, actor in actors.items() if actor >= TRAIN_ACTORS]

@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from actrec.core.descriptors import Channel, Descriptors, columns
 from actrec.core.linalg import inner
+from actrec.core.progress import progress_bar
 from actrec.core.settings import checked
 from actrec.core.stage import State, section, sections
 from actrec.encoders import pyramid
@@ -139,7 +139,7 @@ class FisherEncoder(Encoder):
         values, positions = (torch.as_tensor(array, device=device) for array in sample)
         generator = torch.Generator().manual_seed(seed)
         self.channels = nn.ModuleList()
-        for span in tqdm(columns(channels).values(), desc="Fitting PCA and GMMs", unit="channel"):
+        for span in progress_bar(columns(channels).values(), title="Fitting PCA and GMMs", unit="channel"):
             x = values[:, span]
             # Past the rank of a small sample, the axes would be arbitrary.
             pca, sta = fit_pca(x, min(self._reduced_size(x.shape[1]), max(len(x) - 1, 1))), STA(self.sta)

@@ -1,12 +1,15 @@
 """Principal component analysis, for many short descriptors and for few long vectors."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 
-from actrec.core.linalg import combine, gram, inner
+from actrec.core.linalg import BLOCK_COLUMNS, combine, gram, inner
 
 CHUNK_ROWS = 16384
 MANY_ROWS = 4096
+LONG_VECTOR = 16384
 
 
 class PCA(nn.Module):
@@ -66,3 +69,34 @@ def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: to
     """The components that hold the share `variance` of `x` (n, d), scaled to give unit variance. For n far below d."""
     values, vectors = principal_axes(row_products(x, max_components, device), variance, max_components)
     return PCA(x.mean(0).to(device), combine(vectors * (len(x) - 1) ** 0.5 / values, x))
+
+
+class Projection(nn.Module):
+    """A PCA of long vectors, whose `components` (m, d) are int8, each times one of the `scales`.
+
+    Over so many values the rounding averages out, and it is most of a model's size. With no scales, they are float32.
+    """
+
+    mean: Tensor
+    components: Tensor
+    scales: Tensor | None
+
+    def __init__(self, mean: Tensor, components: Tensor, scales: Tensor | None = None) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("components", components)
+        self.register_buffer("scales", scales)
+
+    @classmethod
+    def of(cls, pca: PCA) -> "Projection":
+        """It takes over the PCA's memory. Short vectors gain nothing from rounding, and are left as they are."""
+        if len(pca.mean) < LONG_VECTOR:
+            return cls(pca.mean, pca.components)
+        scales = torch.linalg.vector_norm(pca.components, torch.inf, 1).clamp(min=1e-30) / 127
+        return cls(pca.mean, pca.components.div_(scales[:, None]).round_().to(torch.int8), scales)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.scales is None:
+            return inner(x - self.mean, self.components)
+        blocks = zip(*(each.split(BLOCK_COLUMNS, -1) for each in (x, self.mean, self.components)), strict=True)
+        return reduce(torch.add, (inner(own - mean, axes.to(mean.dtype)) for own, mean, axes in blocks)) * self.scales

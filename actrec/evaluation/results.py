@@ -17,6 +17,7 @@ from actrec.datasets.base import Clip
 from actrec.evaluation.interval import interval
 
 N_CONFUSED_PAIRS = 5
+N_SUMMARY_PAIRS = 3
 N_MISTAKES = 12
 COLUMNS = ("split", "path", "label", "predicted")
 MAIN = "features"  # the name of the branch that every run has
@@ -48,6 +49,7 @@ class SplitResult(NamedTuple):
     curves: Mapping[str, Sequence[float]]
     network_scores: Mapping[str, float] = MappingProxyType({})
     val_score: float = float("nan")
+    notes: Sequence[str] = ()
 
 
 class ClassResult(NamedTuple):
@@ -186,6 +188,10 @@ class Result:
         return f"{round(self.score * count / 100)} of {count} test videos were right{folds}."
 
     def remarks(self) -> list[str]:
+        """The summary's, and then what each split chose or found."""
+        return [*self._main_remarks(), *(f"Split {each.number}: {note}" for each in self.splits for note in each.notes)]
+
+    def _main_remarks(self) -> list[str]:
         """All that a reader should know before trusting the score."""
         remarks = [*self.data_notes, *self.notes]
         if untested := [name for name, curves in self.precision_recall.items() if not curves]:
@@ -224,11 +230,11 @@ class Result:
         """The summary that the commands print."""
         low, high = self.interval
         score = f"{self.task.metric} {self.score:.1f} % (95 % interval: {low:.1f} to {high:.1f})"
-        lines = [f"{self.dataset}, {len(self.task.classes)} classes: {score}", f"  {self.basis}"]
-        lines += [f"  {note}" for note in self.data_notes]
-        for number, n_train, outcomes, *_ in self.splits:
-            tested = f"{self.split_scores[number]:.1f} % on {len(outcomes)} test videos"
-            lines.append(f"  {tested}" if n_train is None else f"  split {number}: {tested}, trained on {n_train}")
-        lines += [f"  {remark}" for remark in self.remarks()[len(self.data_notes) :]]
-        lines += [f"    {path}: {cause}" for path, cause in self.skipped.items()]
-        return "\n".join(lines)
+        lines = [self.basis]
+        if len(self.splits) > 1 and not self.pooled:
+            lines[0] += f" They are {', '.join(f'{each:.1f}' for each in self.split_scores.values())} %."
+        if pairs := self.confused_pairs()[:N_SUMMARY_PAIRS]:
+            listed = (f"{first} and {second} ({one_way + other_way})" for first, second, one_way, other_way in pairs)
+            lines.append(f"Most confused: {'; '.join(listed)}.")
+        lines += [*self._main_remarks(), *(f"  {path}: {cause}" for path, cause in self.skipped.items())]
+        return "\n  ".join([f"{self.dataset}, {len(self.task.classes)} classes: {score}", *lines])

@@ -19,6 +19,13 @@ def expected_rows(store: DescriptorStore, info: VideoInfo, version: Version) -> 
     return store.features.base.typical_rows(frames, store.reader.shape(info)) // store.thinning
 
 
+def missing_bytes(store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo]) -> int:
+    """About what extracting these videos will add to the cache."""
+    distinct = {video.digest: video for video in videos}.values()
+    rows = sum(expected_rows(store, videos[video], version) for video in distinct for version in store.missing(video))
+    return rows * store.form.dtype.itemsize
+
+
 def divided(versions: Sequence[Version], n_parts: int) -> list[list[Version]]:
     """Up to so many shares of about equal work. Each share decodes the video for itself."""
     shares: list[list[Version]] = [[] for _ in range(min(max(n_parts, 1), len(versions)))]
@@ -64,8 +71,7 @@ def extract_missing(
         log.info("The descriptors of all %d videos are cached.", len(videos))
         return {}
     missing = dict.fromkeys(job.video for job in jobs)
-    rows = sum(expected_rows(store, videos[video], version) for video in missing for version in store.missing(video))
-    size, batched = rows * store.form.dtype.itemsize + reserve, isinstance(store.features.base, BatchExtractor)
+    size, batched = missing_bytes(store, videos) + reserve, isinstance(store.features.base, BatchExtractor)
     remedy = "" if batched else " Training with cache_descriptors=false stores only the vectors."
     store.cache.require_space(size, "The cache", remedy)
     log.info(

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from actrec.core.errors import ActrecError, VideoError
+from actrec.core.progress import progress_bar
 from actrec.video.file import VideoFile
 from actrec.video.source import keeping_places
 
@@ -123,7 +123,9 @@ def _pool(workers: int, processes: bool, progress: Any) -> Executor:
 
 @contextmanager
 def frame_bar(jobs: Sequence[Job], title: str) -> Iterator[Progress]:
-    with tqdm(total=sum(job.frames for job in jobs), desc=title, unit="frame", smoothing=0.02, mininterval=0.5) as bar:
+    with progress_bar(
+        total=sum(job.frames for job in jobs), title=title, unit="frame", smoothing=0.02, mininterval=0.5
+    ) as bar:
         yield bar.update
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -86,6 +86,11 @@ class Extractor(Features):
     def is_bounded(self) -> bool:
         """Whether its values are sure to lie in its channels' ranges, and so may be stored compactly."""
         return not is_users(type(self))
+
+    @property
+    def usual_precision(self) -> Literal["uint4", "uint8"]:
+        """What `cache_precision=auto` stands for."""
+        return "uint8"
 
     @property
     def least_frames(self) -> int:

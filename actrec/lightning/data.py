@@ -68,14 +68,17 @@ class VideosDataModule(LightningDataModule, ABC):
     def _epoch(self) -> int:
         return self.trainer.current_epoch if self.trainer else 0
 
-    def _batch(self, rows: list[int], *, training: bool) -> tuple[Tensor, ...]:
-        randoms = [np.random.default_rng((self.seed, self._epoch, 1 + row)) if training else None for row in rows]
-        return *self.inputs(rows, randoms), self.targets[rows]
+    def _randoms(self, rows: list[int], *, training: bool) -> list[np.random.Generator | None]:
+        return [np.random.default_rng((self.seed, self._epoch, 1 + row)) if training else None for row in rows]
+
+    def _batch(self, rows: list[int], *, training: bool) -> Any:
+        return *self.inputs(rows, self._randoms(rows, training=training)), self.targets[rows]
 
     def _loader(self, rows: Any, *, training: bool = False) -> Any:
         """With several processes, Lightning divides the training rows among them. Each scores all the others."""
         options = {"collate_fn": partial(self._batch, training=training), "num_workers": self.num_workers}
         options["generator"] = torch.Generator().manual_seed(self.seed)  # or a loader would draw from dropout's
+        options["pin_memory"] = bool(self.trainer and self.trainer.strategy.root_device.type == "cuda")
         order = DistributedSampler[int](rows, 1, 0, shuffle=training, seed=self.seed)
         if training:
             return DataLoader(rows, batch_sampler=EvenBatches(order, self.batch_size, drop_last=False), **options)  # type: ignore[arg-type]
@@ -110,6 +113,8 @@ class DescriptorDataModule(VideosDataModule):
 
     `videos` holds each one's `Descriptors`, and may read them only when asked. A training batch takes a random
     `max_rows` of each video, and the others an even `max_scored_rows`. `encoder` is one that was fitted on them.
+
+    Videos from the cache go to the Trainer's device as its bytes, and are unpacked there.
     """
 
     def __init__(
@@ -127,13 +132,21 @@ class DescriptorDataModule(VideosDataModule):
         self.encoder = encoder
         self.videos, self.max_rows, self.max_scored_rows = videos, max_rows, max_scored_rows
 
-    def _rows(self, row: int, random: np.random.Generator | None) -> list[Tensor]:
-        count = len((descriptors := self.videos[row]).values)
+    def _picks(self, random: np.random.Generator | None, count: int) -> np.ndarray:
         if random:
-            picks = random.choice(count, min(count, self.max_rows), replace=False)
-        else:
-            picks = np.linspace(0, count, min(count, self.max_scored_rows), endpoint=False).astype(int)
+            return random.choice(count, min(count, self.max_rows), replace=False)
+        return np.linspace(0, count, min(count, self.max_scored_rows), endpoint=False).astype(int)
+
+    def _rows(self, row: int, random: np.random.Generator | None) -> list[Tensor]:
+        picks = self._picks(random, len((descriptors := self.videos[row]).values))
         return [torch.as_tensor(array[picks], dtype=torch.float32) for array in descriptors]
+
+    def _batch(self, rows: list[int], *, training: bool) -> Any:
+        videos: Any = self.videos
+        if not getattr(videos, "can_pack", False):
+            return super()._batch(rows, training=training)
+        picks = [partial(self._picks, random) for random in self._randoms(rows, training=training)]
+        return videos.packed(rows, picks).followed_by(self.targets[rows])
 
     def inputs(self, rows: list[int], randoms: Sequence[np.random.Generator | None]) -> Sequence[Tensor]:
         values, positions = map(list, zip(*map(self._rows, rows, randoms), strict=True))

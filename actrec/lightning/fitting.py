@@ -16,8 +16,8 @@ from lightning_fabric.plugins.environments import LightningEnvironment
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint, ModelSummary, ProgressBar
 from pytorch_lightning.strategies import SingleDeviceStrategy
-from tqdm import tqdm
 
+from actrec.core.progress import progress_bar
 from actrec.core.scratch import temporary_folder
 from actrec.lightning.base import ClassifierModule
 from actrec.lightning.options import TrainerOptions
@@ -48,7 +48,7 @@ class _Epochs(Callback):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         hidden = bool(trainer.progress_bar_callback) or not trainer.is_global_zero
         total, done = trainer.max_epochs, trainer.current_epoch
-        self._bar = tqdm(initial=done, total=total, desc=self._title, unit="epoch", leave=None, disable=hidden)
+        self._bar = progress_bar(initial=done, total=total, title=self._title, unit="epoch", leave=None, disable=hidden)
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         torch.manual_seed(hash((self._seed, trainer.current_epoch, trainer.global_rank)) % 2**63)

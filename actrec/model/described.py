@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from actrec.cache.descriptor_file import Precision
 from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.row_format import Precision
 from actrec.cache.store import Cache
 from actrec.core.errors import VideoError
 from actrec.core.scratch import temporary_folder

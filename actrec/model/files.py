@@ -14,8 +14,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from actrec.cache.descriptor_file import Precision
 from actrec.cache.fitted import write_tensors
+from actrec.cache.row_format import Precision
 from actrec.classifiers.base import Classifier
 from actrec.classifiers.best import BestClassifier
 from actrec.classifiers.estimator import Estimator
@@ -49,7 +49,7 @@ from actrec.video.reader import VideoReader
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SETTINGS_FILE, WEIGHTS_FILE = MODEL_FILES
 
 Trusted = type | str | ModuleType
@@ -224,7 +224,7 @@ def read_model(
     """The fields of a `Recognizer`."""
     try:
         found = json.loads((folder / SETTINGS_FILE).read_bytes())
-        if (version := found["format_version"]) != FORMAT_VERSION:
+        if (version := found["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise ActrecError(f"{folder} has format version {version}, which needs a newer actrec.")
         weights = load_file(folder / WEIGHTS_FILE)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:

@@ -1,7 +1,6 @@
 """A trained model with all that it needs to label a video."""
 
 import logging
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, fields
@@ -15,10 +14,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from actrec.cache.descriptor_file import Precision
+from actrec.cache.row_format import Precision
 from actrec.classifiers.base import Classifier
 from actrec.core.errors import ActrecError, VideoError
 from actrec.core.hardware import available_cores, choose_device
+from actrec.core.progress import progress_bar
 from actrec.core.scratch import temporary_folder
 from actrec.core.task import Task
 from actrec.core.threads import map_ahead, single_threaded_pool
@@ -72,9 +72,8 @@ class Scored(NamedTuple):
 
 
 def _bar(total: int, title: str) -> tqdm:
-    """A terminal's is erased at the end. A log gets one only if the work is long."""
-    delay = 0 if sys.stderr.isatty() else 3
-    return tqdm(total=total, desc=title, delay=delay, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+    """A terminal's is erased at the end."""
+    return progress_bar(total=total, title=title, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
 
 
 def _advance(bar: tqdm) -> Progress:

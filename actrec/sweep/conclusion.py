@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
-from tqdm import tqdm
-
 from actrec.core.errors import ActrecError
+from actrec.core.progress import progress_bar
 from actrec.evaluation.loggers import Tracker
 from actrec.evaluation.outputs import metrics_json, write_outputs
 from actrec.evaluation.results import SplitResult
@@ -44,7 +43,7 @@ class Conclusion:
         finished = [
             self.plan.configurations[number] for number in sorted(vector_group.classifiers.keys() - {*failed, BASELINE})
         ]
-        for configuration in tqdm(finished, desc="Writing results", unit="configuration", delay=2):
+        for configuration in progress_bar(finished, title="Writing results", unit="configuration", delay=2):
             number, overrides, settings = configuration
             trials = vector_group.trials(number)
             result = vector_group.experiment.result(trials)
@@ -71,7 +70,7 @@ class Conclusion:
 
     def _crown(self, rivals: Sequence[Row], staging: Path) -> Contest:
         """Save the first split's winner as a model, beside the scores of each split's winner."""
-        chosen, splits, notes = winners(rivals), list[SplitResult](), list[str]()
+        chosen, splits = winners(rivals), list[SplitResult]()
         for index, row in reversed(list(enumerate(chosen))):  # the first last, whose group the model needs
             vector_group = self.group_of(configuration := self.plan.configurations[row.number])
             tested = vector_group.trials(row.number)
@@ -80,15 +79,13 @@ class Conclusion:
                     vector_group.classifiers[row.number], vector_group.experiment.checked_videos.dataset.splits[0]
                 )
             result = vector_group.experiment.result(tested)
-            splits.insert(0, split := result.splits[index])
             how = (
                 "was best on validation videos" if row.val_score >= 0 else "came first, with too few videos to validate"
             )
-            own = [note for note in result.notes if note.startswith(f"Split {split.number}:")]
-            notes[:0] = [f"Split {split.number}: Configuration {row.number} ({row.label}) {how}.", *own]
+            split, choice = result.splits[index], f"Configuration {row.number} ({row.label}) {how}."
+            splits.insert(0, split._replace(notes=[choice, *split.notes]))
         recognizer, last_notes = vector_group.experiment.model(vector_group.classifiers[configuration.number])
-        general = [note for note in result.notes if not note.startswith("Split ")]
-        result = replace(result, splits=splits, notes=[*general, *notes, *last_notes])
+        result = replace(result, splits=splits, notes=[*result.notes, *last_notes])
         within = self.plan.winner_folder(rivals[0].contest)
         recognizer.save((folder := staging / within) / "model")
         write_outputs(result, folder, configuration.settings, configuration.overrides, report="winner.html")

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from torch import Tensor
-from tqdm import tqdm
 
 from actrec.cache.fitted import cached_tensors, is_whole, store_tensors
 from actrec.cache.store import make_key
@@ -13,6 +12,7 @@ from actrec.classifiers.base import Classifier, Tested, TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import LinearSVM
 from actrec.core.errors import FAILURES, ActrecError, cause_of_failure
+from actrec.core.progress import progress_bar
 from actrec.core.share import JobShare
 from actrec.datasets.base import Split
 from actrec.sweep.trials import Compute, TrialRunner, stacks
@@ -97,7 +97,7 @@ class VectorGroup:
             if missing := [each for each in stack if not is_whole(self._path(split, make_key(each.key)))]:
                 work[split.number].append(missing)
         total = sum(len(stack) for own in work.values() for stack in own)
-        with tqdm(total=total, desc="Sweeping", unit="trial", smoothing=0, disable=not total) as bar:
+        with progress_bar(total=total, title="Sweeping", unit="trial", smoothing=0, disable=not total) as bar:
             for split in self._splits:
                 remember = partial(self._remember, split)
                 runner = TrialRunner(

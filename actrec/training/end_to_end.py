@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from actrec.cache.descriptors import StoredVideos
+from actrec.cache.batches import StoredVideos
 from actrec.cache.fitted import cached_tensors
 from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier
@@ -22,7 +22,7 @@ from actrec.core.errors import ActrecError
 from actrec.core.settings import STRICT
 from actrec.core.stage import section
 from actrec.encoders.base import Encoder
-from actrec.encoders.pca import PCA
+from actrec.encoders.pca import Projection
 from actrec.lightning.options import TrainerOptions
 from actrec.nn import LAYERS
 from actrec.training.fitting import CachedBranch, Fitter
@@ -33,7 +33,7 @@ MAX_GRADIENT_NORM = 1.0
 class _Front(nn.Module):
     """The encoder as a layer, then the classifier's fixed projection."""
 
-    def __init__(self, encoder: Encoder, pca: PCA | None) -> None:
+    def __init__(self, encoder: Encoder, pca: Projection | None) -> None:
         super().__init__()
         self.layer, self.pca = LAYERS[type(encoder)].from_encoder(encoder), deepcopy(pca)  # type: ignore[arg-type]
 

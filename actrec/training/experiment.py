@@ -58,6 +58,7 @@ class Experiment:
     workers: int
     seed: int
     device: torch.device
+    notes: Sequence[str] = ()
     _fitted: dict[tuple[Clip, ...], FittedBranches] = field(default_factory=dict, init=False)
     _first_model: dict[Classifier, tuple[list[CachedBranch], Classifier]] = field(default_factory=dict, init=False)
 
@@ -90,6 +91,11 @@ class Experiment:
         n_classes, extractions = len(self.checked_videos.dataset.task.classes), self.extractions.items()
         return sum(self.encoders[name].max_size(each.features.base.channels, n_classes) for name, each in extractions)
 
+    @property
+    def vector_bytes(self) -> int:
+        dataset = self.checked_videos.dataset
+        return 4 * self.n_features * len(dataset.clips) * len(dataset.training_sets)
+
     def check_memory(self, classifier: Classifier) -> None:
         check_memory(self.checked_videos.dataset, classifier, self.n_features)
 
@@ -111,12 +117,13 @@ class Experiment:
 
     def prepare(self, share: JobShare = WHOLE) -> None:
         """Do all the work that reads videos, for every split."""
-        videos, dataset, known = self.checked_videos, self.checked_videos.dataset, -1
-        reserve = 4 * self.n_features * len(dataset.clips) * len(dataset.training_sets)
+        videos, known = self.checked_videos, -1
+        for note in self.notes:
+            log.info(note)
         while known < len(videos.skipped):  # a video that proves unreadable changes the training sets
             known = len(videos.skipped)
             for name, extraction in self.extractions.items():
-                extraction.extract(share, reserve=reserve)
+                extraction.extract(share, reserve=self.vector_bytes)
                 if not extraction.keeps_descriptors:
                     self._encode(name, share)
             check_classes(videos)
@@ -221,9 +228,8 @@ class Experiment:
             largest_side=videos.largest_side(train),
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
-        refitted = f"The saved model was refitted on all {len(fitter.clips)} readable videos."
-        remarks = [refitted, *(f"Saved model: {note}" for note in (*notes, *classifier.notes()))]
-        return recognizer, remarks if dataset.own_split else []
+        refitted = [f"The saved model was refitted on all {len(fitter.clips)} readable videos."] * dataset.own_split
+        return recognizer, [*refitted, *(f"Saved model: {note}" for note in (*notes, *classifier.notes()))]
 
     @cached_property
     def _motionless(self) -> list[str]:
@@ -240,15 +246,13 @@ class Experiment:
     def result(self, tested: Sequence[Tested], last_notes: Sequence[str] = ()) -> Result:
         """From a classifier's answers on each split."""
         videos, dataset = self.checked_videos, self.checked_videos.dataset
-        splits, notes = [], [self.transfer.note()] if self.transfer else []
+        splits, notes = [], [*leaks(videos), *self.notes, *([self.transfer.note()] if self.transfer else [])]
         for split, answers, networks in zip(dataset.splits, tested, self._network_scores, strict=True):
             rows = dict(zip(videos.readable(split.test), answers.scores.tolist(), strict=True))
             outcomes = [Outcome.of(clip, dataset.task, rows.get(clip, ())) for clip in split.test]
             fitter, _, own = self.fitted_branches(split.train)
-            splits.append(
-                SplitResult(split.number, len(fitter.clips), outcomes, answers.curves, networks, answers.val_score)
-            )
-            notes += [f"Split {split.number}: {note}" for note in (*own, *answers.notes, *leaks(videos, split))]
+            found = answers.curves, networks, answers.val_score, [*own, *answers.notes]
+            splits.append(SplitResult(split.number, len(fitter.clips), outcomes, *found))
         return Result(
             dataset=dataset.name,
             task=dataset.task,

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, ClassVar
 
-from actrec.cache.descriptor_file import Precision
 from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.row_format import Precision
 from actrec.cache.store import Cache
 from actrec.core.share import WHOLE, JobShare
 from actrec.datasets.base import Clip
 from actrec.datasets.checked import CheckedVideos
-from actrec.extraction.filling import extract_missing
+from actrec.extraction.filling import extract_missing, missing_bytes
 from actrec.extraction.workers import Workers
 from actrec.features.base import Features
 from actrec.lightning.options import Loggers
@@ -32,7 +32,7 @@ class Extraction:
         self, checked_videos: CheckedVideos, features: Features, *, cache: Cache, precision: Precision, workers: Workers
     ) -> None:
         self.checked_videos, self.features, self.cache = checked_videos, features, cache
-        self.precision, self._workers = precision, workers
+        self.precision, self.workers = precision, workers
 
     def features_for(self, train: Sequence[Clip]) -> Features:
         return self.features
@@ -54,13 +54,16 @@ class Extraction:
                     needs.setdefault(store.key, (store, []))[1].extend(clips)
         return list(needs.values())
 
+    def missing_bytes(self) -> int:
+        return sum(missing_bytes(store, self.checked_videos.readable_infos(clips)) for store, clips in self._needs())
+
     def extract(self, share: JobShare = WHOLE, *, reserve: int = 0) -> None:
         """Fill the cache for every model that training on this data set will fit."""
         self.checked_videos.check()
         ours = set(share.of(self.checked_videos.dataset.clips))
         for store, clips in self._needs(share):
             videos = self.checked_videos.readable_infos([clip for clip in clips if clip in ours])
-            self.checked_videos.skip(extract_missing(store, videos, workers=self._workers, reserve=reserve))
+            self.checked_videos.skip(extract_missing(store, videos, workers=self.workers, reserve=reserve))
 
     def sampling(self) -> AbstractContextManager[object]:
         """Encoders are fitted within this."""
@@ -71,7 +74,7 @@ class Extraction:
         from actrec.training.vectors import encode  # noqa: PLC0415 (extracting trajectories does without torch)
 
         for (encoder, store, *_), clips in branches:
-            encode(encoder, store, share.of(self.checked_videos.readable(clips)), workers=self._workers.number)
+            encode(encoder, store, share.of(self.checked_videos.readable(clips)), workers=self.workers.number)
 
     def descriptor_counts(self) -> dict[Clip, int]:
         """The number of descriptors of each readable clip, once extracted, for the first model that reads it."""

@@ -4,11 +4,11 @@ They are all that `actrec extract` needs, so for trajectories nothing here impor
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from actrec.cache.descriptor_file import Precision
+from actrec.cache.row_format import Precision
 from actrec.cache.store import Cache
 from actrec.core.errors import ActrecError
 from actrec.core.hardware import DeviceName, available_cores, choose_device
@@ -40,8 +40,8 @@ class InputSettings(BaseModel):
     features: Features = DAFS(extractor=IDT())
     fuse: dict[str, Fused] = Field(default_factory=dict)
     cache_dir: Path = Path("cache")
-    cache_precision: Precision = "uint8"
-    cache_descriptors: bool = True
+    cache_precision: Precision = "auto"
+    cache_descriptors: bool | Literal["auto"] = "auto"
     boxes_dir: Path | None = None
     train_per_class: PositiveInt | None = None
     decoder: Decoder = "pyav"

@@ -1,6 +1,5 @@
 """What a data set holds, what is wrong with it, and what training on it will cost. Nothing is cached or changed."""
 
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -90,13 +89,13 @@ def _listed(heading: str, items: Sequence[str]) -> list[str]:
 
 
 def _warnings(checked_videos: CheckedVideos, extractor: Extractor) -> Iterator[str]:
-    dataset, clips = checked_videos.dataset, checked_videos.readable(checked_videos.dataset.clips)
+    clips = checked_videos.readable(checked_videos.dataset.clips)
     yield from _listed("Unreadable videos", checked_videos.skipped_lines())
     sets = [[clips[index] for index in same] for same in copies(clips)]
     for agreeing, heading in ((True, "Duplicates or overlaps"), (False, "Duplicates or overlaps with other labels")):
         chosen = [same for same in sets if (len({clip.labels for clip in same}) == 1) == agreeing]
         yield from _listed(heading, [" = ".join(clip.name for clip in same) for same in chosen])
-    yield from dict.fromkeys(leak for split in dataset.splits for leak in leaks(checked_videos, split))
+    yield from leaks(checked_videos)
     if extractor.reads_video and clips:
         reader = checked_videos.reader(clips)
         short = [clip.name for clip in clips if reader.length(checked_videos.infos[clip]) < extractor.least_frames]
@@ -129,6 +128,7 @@ def overview(experiment: Experiment, classifier: Classifier) -> Overview:
         *(_formats(checked_videos) if are_videos and checked_videos.infos else ()),
         _plan(dataset),
         *checked_videos.notes(),
+        *experiment.notes,
     ]
     for check in (experiment.check, experiment.check_memory):
         try:
@@ -136,11 +136,10 @@ def overview(experiment: Experiment, classifier: Classifier) -> Overview:
         except ActrecError as error:
             faults.append(str(error))
     if are_videos and not faults:
-        root, cost = extraction.cache.root.absolute(), estimate(experiment)
-        free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+        root, free, cost = extraction.cache.root.absolute(), extraction.cache.free_space, estimate(experiment)
         description += _costs(cost, experiment, free)
         if not cost.vectors:
             faults.append("The sampled clips gave no descriptors. Trajectories need motion, and 32 pixels a side.")
         if cost.descriptors + cost.vectors > free:
-            faults.append(f"The cache will not fit in {root}. Set cache_dir, or use cache_descriptors=false.")
+            faults.append(f"The cache will not fit in {root}. Free some space, or set cache_dir.")
     return Overview(description, list(_warnings(checked_videos, extraction.features.base)), faults, cost)

@@ -1,10 +1,12 @@
 """Reasons to refuse or to doubt a run, found before the long work."""
 
+from collections import defaultdict
+
 from actrec.cache.store import readable_size
 from actrec.classifiers.base import Classifier
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.hardware import available_memory
-from actrec.datasets.base import Dataset, Split
+from actrec.datasets.base import Clip, Dataset, Split
 from actrec.datasets.checked import CheckedVideos
 from actrec.datasets.folds import copies
 
@@ -26,19 +28,26 @@ def check_classes(checked_videos: CheckedVideos) -> None:
         raise ActrecError(f"Every training video shows {everywhere[0]}. Add some that do not.")
 
 
-def leaks(checked_videos: CheckedVideos, split: Split) -> list[str]:
-    """What a given split lets from training into testing. It is reported, not refused."""
+def _leaked(checked_videos: CheckedVideos, split: Split) -> dict[str, list[Clip]]:
     train, test = checked_videos.readable(split.train), checked_videos.readable(split.test)
     both, groups = [*train, *test], {name for clip in train for name in (clip.group, clip.recording) if name}
     copied = sorted(index for same in copies(both) if min(same) < len(train) for index in same if index >= len(train))
-    found = {
+    return {
         "are copies of training videos": [both[index] for index in copied],
         "share a group or source with training videos": [
             clip for clip in test if groups & {clip.group, clip.recording}
         ],
     }
+
+
+def leaks(checked_videos: CheckedVideos) -> list[str]:
+    """What the given splits let from training into testing. It is reported, not refused."""
+    found = defaultdict[str, list[Clip]](list)
+    for split in checked_videos.dataset.splits:
+        for fault, clips in _leaked(checked_videos, split).items():
+            found[fault] += clips
     return [
-        f"Test videos that {fault}, which may flatter the score: {len(clips)}, such as {clips[0].path.name}."
+        f"Test videos that {fault}, which may flatter the score: {len(set(clips))}, such as {clips[0].path.name}."
         for fault, clips in found.items()
         if clips
     ]

@@ -32,7 +32,7 @@ class TunedExtraction(Extraction):
         if (clips := tuple(checked_videos.readable(train))) not in self._known:
             task = checked_videos.dataset.task
             fitter = Fitter(
-                clips=clips, task=task, workers=self._workers.number, seed=self._seed, device=backbone.device
+                clips=clips, task=task, workers=self.workers.number, seed=self._seed, device=backbone.device
             )
             trainer = TrainerOptions(loggers=self.loggers, name=f"{checked_videos.dataset.name_of(train)}_tuning")
             tuner = Tuner(

@@ -74,6 +74,10 @@ class UnkeptExtraction(Extraction):
     _samples: Cache
     _first: CachedBranch
 
+    @classmethod
+    def in_place_of(cls, kept: Extraction) -> "UnkeptExtraction":
+        return cls(kept.checked_videos, kept.features, cache=kept.cache, precision=kept.precision, workers=kept.workers)
+
     def store(self, train: Sequence[Clip]) -> DescriptorStore:
         store = super().store(train)
         return _EmptyStore(store.cache, store.features, store.reader, store.precision, extraction=self)
@@ -86,7 +90,7 @@ class UnkeptExtraction(Extraction):
         thinning = 1 << max((rows // (SAMPLE_MARGIN * size)).bit_length() - 1, 0)
         while True:
             thin = _plain(store, self._samples, thinning)
-            self.checked_videos.skip(extract_missing(thin, infos, workers=self._workers))
+            self.checked_videos.skip(extract_missing(thin, infos, workers=self.workers))
             readable = [video for video in chosen if video not in self.checked_videos.skipped]
             if (rows := sum(map(thin.count, readable))) >= size or thinning == 1:
                 descriptors, owners = thin.sample(readable, size, seed=seed)
@@ -125,12 +129,12 @@ class UnkeptExtraction(Extraction):
             frames = sum(store.reader.length(info, version.stride) for store, version in entries)
             held.append(sum(expected_rows(s, info, version) * s.form.dtype.itemsize for s, version in entries))
             jobs.append(Job(video, frames, partial(_encode_video, self.cache, video, wanted)))
-        self.cache.require_space(size + sum(sorted(held)[-self._workers.number :]), "The vectors")
+        self.cache.require_space(size + sum(sorted(held)[-self.workers.number :]), "The vectors")
         log.info(
             "Encoding %d of %d videos: about %s in %s", len(jobs), len(infos), readable_size(size), self.cache.root
         )
         with frame_bar(jobs, "Extracting and encoding") as progress:
-            causes = execute(jobs, workers=self._workers, progress=progress)
+            causes = execute(jobs, workers=self.workers, progress=progress)
         self.checked_videos.skip({video: causes[video.digest] for video in infos if video.digest in causes})
 
     def motionless(self) -> list[Clip]:

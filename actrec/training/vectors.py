@@ -6,16 +6,20 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
+from actrec.cache.batches import StoredVideos
 from actrec.cache.descriptors import DescriptorStore
-from actrec.cache.fitted import cached_fit, cached_tensors
+from actrec.cache.fitted import cached_fit, cached_tensors, store_tensors
 from actrec.cache.store import Cache, make_key
 from actrec.core.descriptors import Descriptors
+from actrec.core.progress import progress_bar
 from actrec.core.stage import fingerprint
 from actrec.core.threads import single_threaded_pool
 from actrec.encoders.base import Encoder
+from actrec.training.batched_encoding import encode_in_batches
 from actrec.video.file import VideoFile
+
+BATCHING_DEVICES = ("cuda",)  # a CPU is faster on a few rows at a time, which stay in its cache
 
 
 def fit_encoder(
@@ -52,14 +56,25 @@ def cached_vector(cache: Cache, path: Path, encoder: Encoder, chunks: Iterable[D
 
 def encode(encoder: Encoder, store: DescriptorStore, videos: Sequence[VideoFile], *, workers: int) -> Tensor:
     """The videos' vectors (n, d), on the CPU. Each is cached as it is made."""
-    vectors = torch.empty(len(videos), len(encoder([])))
+    vectors = torch.empty(len(videos), len(zero := encoder([])))
     paths = vector_paths(encoder, store, videos)
-    store.cache.require_space(4 * vectors.shape[1] * sum(not path.exists() for path in paths), "The videos' vectors")
+    missing = [row for row, path in enumerate(paths) if not path.exists()]
+    store.cache.require_space(4 * len(zero) * len(missing), "The videos' vectors")
 
-    def fill(row: int, chunks: Iterable[Descriptors]) -> None:
-        vectors[row] = cached_vector(store.cache, paths[row], encoder, chunks)
+    def keep(row: int, vector: Tensor) -> None:
+        vectors[row] = vector
+        store_tensors(store.cache, paths[row], {"vector": vectors[row]})
 
-    with single_threaded_pool(workers) as pool:
-        filled = pool.map(fill, range(len(videos)), map(store.chunks, videos))
-        list(tqdm(filled, total=len(videos), desc="Encoding", unit="video", delay=1, smoothing=0.02))
+    def fill(row: int) -> None:
+        vectors[row] = cached_vector(store.cache, paths[row], encoder, store.chunks(videos[row]))
+
+    with progress_bar(title="Encoding", total=len(videos), unit="video", delay=1, smoothing=0.02) as bar:
+        left = set(range(len(videos)))
+        batched = missing if zero.device.type in BATCHING_DEVICES else []
+        for rows in encode_in_batches(encoder, StoredVideos(store, videos), batched, keep, workers=workers):
+            left -= set(rows)
+            bar.update(len(rows))
+        with single_threaded_pool(workers) as pool:
+            for _ in pool.map(fill, sorted(left)):
+                bar.update()
     return vectors

@@ -8,13 +8,13 @@ from functools import cache
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from actrec.cache.fitted import cached_tensors
 from actrec.cache.store import make_key
 from actrec.classifiers.base import enough_folds
 from actrec.classifiers.svm import DEFAULT_C, held_out_scores
 from actrec.core.linalg import gram
+from actrec.core.progress import progress_bar
 from actrec.encoders.base import Encoder
 from actrec.encoders.rvlad import HFV
 from actrec.training.fitting import CachedBranch, Fitter
@@ -51,7 +51,9 @@ def settle_llc_weight(branch: CachedBranch, fitter: Fitter) -> tuple[Encoder, li
 
     def choose() -> dict[str, Tensor]:
         scores: dict[float, list[np.ndarray]] = {weight: [] for weight in LLC_WEIGHTS}
-        for fold in tqdm(enough_folds(fitter.unseen_folds([branch])), desc="Choosing LLC's weight", unit="fold"):
+        for fold in progress_bar(
+            enough_folds(fitter.unseen_folds([branch])), title="Choosing LLC's weight", unit="fold"
+        ):
             fitted = fitter.without(fold).encoder(equal, store)
             assert isinstance(fitted, HFV)
             vectors = encode(fitted, store, fitter.clips, workers=fitter.workers)
@@ -88,7 +90,7 @@ def settle_fusion(branches: dict[str, CachedBranch], fitter: Fitter) -> tuple[li
             )
 
         best = [0] * len(branches)
-        with tqdm(desc="Choosing the weights", unit=" trials") as bar:
+        with progress_bar(title="Choosing the weights", unit=" trials") as bar:
             for index in [*range(len(branches))] * min(len(branches) - 1, 2):
                 moves = [[*best[:index], best[index] + move, *best[index + 1 :]] for move in DOUBLINGS]
                 best = max([best, *moves], key=lambda doublings: merit(tuple(shares(doublings))))

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from actrec.core.errors import VideoError
 from actrec.core.hardware import available_cores
+from actrec.core.progress import progress_bar
 from actrec.video.file import VideoFile
 
 MAX_THREADS = 8  # more would only wait for Python's lock
@@ -20,7 +19,7 @@ V = TypeVar("V", bound=VideoFile)
 def for_each(look: Callable[[V], R], videos: Sequence[V], title: str) -> list[R]:
     pool = ThreadPoolExecutor(min(available_cores(), MAX_THREADS))
     try:
-        return list(tqdm(pool.map(look, videos), title, len(videos), unit="video", delay=2))
+        return list(progress_bar(pool.map(look, videos), title=title, total=len(videos), unit="video", delay=2))
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from actrec.core.atomic import atomic_path
 from actrec.core.errors import ActrecError, VideoError
+from actrec.core.progress import progress_bar
 from actrec.features.idt import IDT
 from actrec.features.idt.backlog import Trajectories
 from actrec.features.idt.tracks import END_FRAME, SCALE
@@ -68,10 +68,15 @@ def draw(video: str | PathLike[str], output: str | PathLike[str]) -> None:
     shown, n_frames = replace(reader, short_side=SHOWN_SIDE), reader.length(info)
     zoom = shown.shape(info)[0] / reader.shape(info)[0]
     paths = trails(idt.trajectories(reader.frames(file)), idt.length, n_frames)
-    pairs = tqdm(zip(shown.frames(file), paths, strict=False), total=n_frames, desc="Drawing", unit="frame", delay=2)
+    pairs = progress_bar(
+        zip(shown.frames(file), paths, strict=False), total=n_frames, title="Drawing", unit="frame", delay=2
+    )
     if suffix == ".mp4":
-        write_video(output, (_painted(*pair, zoom) for pair in pairs), rate=reader.frame_rate(info), comment=DRAWING)
+        write_video(
+            output, (_painted(frame, own, zoom) for frame, own in pairs), rate=reader.frame_rate(info), comment=DRAWING
+        )
         return
-    busiest = _painted(*max(pairs, key=lambda pair: sum(map(len, pair[1]))), zoom)
+    frame, own = max(pairs, key=lambda pair: sum(map(len, pair[1])))
+    busiest = _painted(frame, own, zoom)
     with atomic_path(output) as partial:
         partial.write_bytes(cv2.imencode(suffix, cv2.cvtColor(busiest, cv2.COLOR_RGB2BGR))[1].data)
