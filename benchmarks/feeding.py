@@ -49,7 +49,7 @@ def main() -> None:
         stored, encoder = data.videos, data.encoder
         assert isinstance(stored, StoredVideos)
         assert encoder is not None
-        store, layer = stored.store, FisherVector.from_encoder(encoder)
+        store, layer = stored.store, FisherVector.from_encoder(encoder)  # type: ignore[arg-type]
         videos = [stored.videos[index % len(stored)] for index in range(options.videos)]
 
         def as_in_a_run() -> torch.Tensor:

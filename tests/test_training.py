@@ -50,7 +50,7 @@ def test_the_rule_for_mirroring(flipped, stacked, mirror):
         return np.array([[mark == "1" for mark in row.replace(" ", "")] for row in rows])
 
     fitter = Mock(task=Mock(classes=["a", "b"]), targets=np.eye(2, dtype=bool).repeat(6, axis=0))
-    fitter.cross_validate.side_effect = [right("111110 111110", flipped), right(stacked)]
+    fitter.cross_validate.return_value = right("111110 111110", flipped, stacked)
     store = DescriptorStore(None, DAFS(extractor=IDT()), None)
     assert settle_mirroring(store, None, fitter, published=False)[0].features.mirror is mirror
 

@@ -88,7 +88,8 @@ class Entry:
 class DescriptorStore:
     """One extractor's descriptors in the cache.
 
-    With `thinning`, it keeps only one row in so many, which is enough to draw a sample from.
+    With `thinning`, it keeps only one row in so many, which is enough to draw a sample from. If videos are to
+    be read a `window` of so many frames at a time, each gets as many descriptors as a video of that length would.
     """
 
     cache: Cache
@@ -96,6 +97,7 @@ class DescriptorStore:
     reader: VideoReader
     precision: Precision = "auto"
     thinning: int = 1
+    window: int | None = None
 
     @property
     def _precision(self) -> Precision:
@@ -108,7 +110,8 @@ class DescriptorStore:
 
     @cached_property
     def _extractor_key(self) -> str:
-        return make_key(*self.features.base.key, self.reader, self._precision, self.thinning)
+        window = [self.window] if self.window else []
+        return make_key(*self.features.base.key, self.reader, self._precision, self.thinning, *window)
 
     @cached_property
     def key(self) -> str:
@@ -147,12 +150,15 @@ class DescriptorStore:
     def extract(self, video: VideoFile, versions: Sequence[Version], on_frame: OnFrame = lambda: None) -> None:
         """The file is decoded once. The version that is furthest behind goes next, so few frames are held."""
         step = math.gcd(*(version.stride for version in versions))
+        extractor = self.features.base
+        if extractor.reads_video:
+            extractor = extractor.paced(self.window or self.reader.length(extractor.inspect(video)))
         with ExitStack() as entries:
             running = []
             for version, frames in zip(versions, tee(self.reader.frames(video, step), len(versions)), strict=True):
                 own = islice(frames, 0, None, version.stride // step)
                 entry = entries.enter_context(self.writing(video, version, on_frame, own))
-                chunks = self.features.base.describe(video, entry.frames())
+                chunks = extractor.describe(video, entry.frames())
                 running.append((entry, version.stride, _thinned(chunks, self.thinning)))
             while running:
                 entry, _, chunks = behind = min(running, key=lambda each: each[0].n_frames * each[1])

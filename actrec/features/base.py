@@ -97,6 +97,10 @@ class Extractor(Features):
         """The fewest that can give a descriptor."""
         return 1
 
+    def paced(self, n_frames: int) -> "Extractor":
+        """For a video of so many frames, before any stride. One that has a budget of descriptors spreads it."""
+        return self
+
     def inspect(self, file: VideoFile) -> VideoInfo:
         """Check a file before any work."""
         return inspect(file)

@@ -8,7 +8,10 @@ from pydantic.dataclasses import dataclass
 
 from actrec.core.settings import STRICT
 from actrec.features.base import BatchExtractor, Extractor, Features, Version, View
+from actrec.features.idt import IDT
 from actrec.features.transforms import Transform
+
+FOR_STACKING = IDT(budget=5500)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
@@ -20,7 +23,7 @@ class DAFS(Features):
     and on others leaves it to the validation videos.
     """
 
-    extractor: Extractor
+    extractor: Extractor = FOR_STACKING
     strides: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 2, 3, 4)
     transforms: tuple[Transform, ...] = ()
     mirror: bool | Literal["auto"] = "auto"

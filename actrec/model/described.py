@@ -77,14 +77,18 @@ def described(
     *,
     workers: int,
     progress: Progress,
+    window: int | None = None,
 ) -> Iterator[DescribedVideo]:
     """A video's descriptors, as the model needs them.
 
-    `progress` is called with each further share of the video that is done.
+    `progress` is called with each further share of the video that is done. `window` is the length, in frames, of any
+    parts that will be encoded.
     """
     info = branches[0].features.base.inspect(file)
     with temporary_folder() as folder:
-        stores = [DescriptorStore(Cache(folder), branch.features, reader, precision) for branch in branches]
+        stores = [
+            DescriptorStore(Cache(folder), branch.features, reader, precision, window=window) for branch in branches
+        ]
         for store in stores:
             jobs = jobs_for(store, {file: info}, workers)
             total = len(stores) * sum(job.frames for job in jobs) or 1

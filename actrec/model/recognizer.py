@@ -107,8 +107,12 @@ class Recognizer:
             classes=self.classes, metric="mAP" if self.multi_label else "accuracy", multi_label=self.multi_label
         )
 
-    def _described(self, file: VideoFile, workers: int, progress: Progress) -> AbstractContextManager[DescribedVideo]:
-        return described(file, self.branches, self.reader, self.precision, workers=workers, progress=progress)
+    def _described(
+        self, file: VideoFile, workers: int, progress: Progress, window: int | None = None
+    ) -> AbstractContextManager[DescribedVideo]:
+        return described(
+            file, self.branches, self.reader, self.precision, workers=workers, progress=progress, window=window
+        )
 
     def _scores(self, vector: Tensor) -> list[float]:
         return self.classifier.scores(vector[None])[0].tolist()
@@ -243,7 +247,10 @@ class Recognizer:
             length = max(round(window * working_rate), least if chosen else 1)
             if length < least:
                 raise ActrecError(f"A window must last at least {least / working_rate:.2f} s, to hold a trajectory.")
-            with self._described(file, self.workers, advance) as seen, single_threaded_pool(self.workers) as pool:
+            with (
+                self._described(file, self.workers, advance, length) as seen,
+                single_threaded_pool(self.workers) as pool,
+            ):
                 if (doubt := self._doubt(seen)) not in (None, NO_MOTION):
                     raise VideoError(doubt)
                 stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)

@@ -20,7 +20,6 @@ from actrec.extraction.filling import expected_rows
 from actrec.extraction.workers import one_opencv_thread
 from actrec.features.base import BatchExtractor
 from actrec.training.experiment import Experiment
-from actrec.training.fitting import FEW_VIDEOS
 from actrec.training.mirroring import possible_fits
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
@@ -97,10 +96,10 @@ def _estimate(experiment: Experiment, name: str, scratch: Cache) -> Estimate:
     to_do = [(own, [info for video, info in every if own.missing(video)]) for own in stores]
     rows, n_classes = density * _rows(store, list(infos.values())), len(dataset.task.classes)
 
-    # For each model. Of the fits without the first fold, only that of the views which are chosen is made.
-    few = len(dataset.training_sets[0]) <= FEW_VIDEOS
-    every_fit = possible_fits(extraction.features, published=dataset.published, few_videos=few)
-    made = [fit for fit in every_fit if not fit.without_first_fold] + [x for x in every_fit if x.without_first_fold][:1]
+    # For each model, if plain views are chosen.
+    refits = experiment.fitter(dataset.training_sets[0]).refits_encoders
+    every_fit = possible_fits(extraction.features, published=dataset.published, refits=refits)
+    made = [every_fit[0], *[fit for fit in every_fit if fit.without_first_fold][:1]]
     encoded = [features for fit in made for features in fit.features]
     fits, vectors, passes = len(made), len(encoded), sum(len(each.views) / len(each.versions) for each in encoded)
     per_fitted, per_row, per_vector = _time_encoder(encoder, store, sample, n_classes, experiment.device)

@@ -142,7 +142,7 @@ class Experiment:
             ]
         extraction.encode(wanted, share)
 
-    def _fitter(self, clips: Sequence[Clip]) -> Fitter:
+    def fitter(self, clips: Sequence[Clip]) -> Fitter:
         return Fitter(
             clips=self.checked_videos.readable(clips),
             task=self.checked_videos.dataset.task,
@@ -153,12 +153,12 @@ class Experiment:
         )
 
     def _possible_branches(self, name: str, train: Sequence[Clip]) -> Iterator[CachedBranch]:
-        fitter, store, encoder = self._fitter(train), self.extractions[name].store(train), self.encoders[name]
+        fitter, store, encoder = self.fitter(train), self.extractions[name].store(train), self.encoders[name]
         if has_open_weight(encoder):
             yield self._branch(name, train, fitter)[0]
             return
         published = self.checked_videos.dataset.published
-        for fit in possible_fits(store.features, published=published, few_videos=fitter.has_few_videos):
+        for fit in possible_fits(store.features, published=published, refits=fitter.refits_encoders):
             stores = [replace(store, features=features) for features in fit.features]
             fitted = (fitter.without(fitter.folds[0]) if fit.without_first_fold else fitter).encoder(encoder, stores[0])
             yield from (CachedBranch(fitted, each) for each in stores)
@@ -177,7 +177,7 @@ class Experiment:
 
     def fitted_branches(self, train: Sequence[Clip]) -> FittedBranches:
         if (clips := tuple(train)) not in self._fitted:
-            fitter, named, notes = self._fitter(train), {}, []
+            fitter, named, notes = self.fitter(train), {}, []
             for name in self.extractions:
                 named[name], own = self._branch(name, train, fitter)
                 notes += [f"{name}: {note}" for note in own] if len(self.extractions) > 1 else own

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_fit, cached_tensors
@@ -27,6 +27,7 @@ from actrec.training.transfer import Transfer
 from actrec.training.vectors import encode, fit_encoder, vectors_key
 
 FEW_VIDEOS = 300
+ENOUGH_FOR_ENCODERS = 100
 
 
 class CachedBranch(NamedTuple):
@@ -64,13 +65,18 @@ class Fitter:
         return replace(self, clips=[self.clips[row] for row in np.setdiff1d(np.arange(len(self.clips)), fold)])
 
     @property
-    def has_few_videos(self) -> bool:
-        """Then the encoders that validate a classifier on the first fold must not have seen it.
+    def _hides_first_fold(self) -> bool:
+        """Whether the encoders that validate a classifier on the first fold must not have seen it.
 
         The Fisher vectors of the videos that a mixture was fitted on sum to zero. Where they are few, a held-out
         one is so pushed away from the rest of its class, as a new video is not.
         """
         return bool(self.folds) and len(self.clips) <= FEW_VIDEOS and not self.transfer
+
+    @property
+    def refits_encoders(self) -> bool:
+        """If the other folds hold enough videos, the encoders that validate are the model's too."""
+        return self._hides_first_fold and len(self.clips) - len(self.folds[0]) < ENOUGH_FOR_ENCODERS
 
     @cached_property
     def key(self) -> str:
@@ -81,7 +87,8 @@ class Fitter:
     def encoder(self, unfitted: Encoder, store: DescriptorStore) -> Encoder:
         if self.transfer:
             return self.transfer.encoder.to(self.device)
-        return fit_encoder(unfitted, store, self.clips, self.targets, seed=self.seed, device=self.device)
+        seen = self.without(self.folds[0]) if self._hides_first_fold and not self.refits_encoders else self
+        return fit_encoder(unfitted, store, seen.clips, seen.targets, seed=self.seed, device=self.device)
 
     def vectors(self, branches: Sequence[CachedBranch], clips: Sequence[Clip]) -> Tensor:
         vectors = [encode(encoder, store, clips, workers=self.workers) for encoder, store, *_ in branches]
@@ -93,7 +100,7 @@ class Fitter:
 
     def without_first_fold(self, branches: Sequence[CachedBranch]) -> Sequence[CachedBranch]:
         """The branches on which the first fold validates: fitted without it, where that makes a difference."""
-        if not (self.has_few_videos or any(branch.validation_store for branch in branches)):
+        if not (self.refits_encoders or any(branch.validation_store for branch in branches)):
             return branches
         rest, stores = self.without(self.folds[0]), [branch.validation_store or branch.store for branch in branches]
         pairs = zip(branches, stores, strict=True)
@@ -128,15 +135,19 @@ class Fitter:
         fit(fitted := deepcopy(unfitted))
         return fitted
 
-    def cross_validate(self, encoder: Encoder, *stores: DescriptorStore) -> np.ndarray:
-        """Which clips (stores, n) a linear SVM gets right while they are held out. It trains on the first store's."""
-        judge = LinearSVM()
+    def cross_validate(self, encoder: Encoder, plain: DescriptorStore, flipped: DescriptorStore) -> np.ndarray:
+        """Which clips (3, n) a linear SVM gets right while they are held out.
+
+        One that is trained on plain videos judges those, and then flipped ones. The last has both, pooled.
+        """
+        judge, stores = LinearSVM(), (plain, flipped)
 
         def compute() -> dict[str, Tensor]:
-            versions = [encode(encoder, store, self.clips, workers=self.workers) for store in stores]
-            return {"scores": torch.as_tensor(judge.cross_validate(versions, self.targets, self.folds, self.device))}
+            apart = [encode(encoder, store, self.clips, workers=self.workers) for store in stores]
+            trials = apart, [nn.functional.normalize(apart[0] + apart[1])]
+            scores = [judge.cross_validate(versions, self.targets, self.folds, self.device) for versions in trials]
+            return {"scores": torch.as_tensor(np.concatenate(scores))}
 
-        key = make_key(*judge.key, [vectors_key(encoder, store) for store in stores], self.key)
-        cache = stores[0].cache
-        scores = cached_tensors(cache, cache.path("validation", key), compute)["scores"].numpy()
+        key = make_key(*judge.key, [vectors_key(encoder, store) for store in stores], self.key, "pooled")
+        scores = cached_tensors(plain.cache, plain.cache.path("validation", key), compute)["scores"].numpy()
         return np.array([top_is_right(self.targets, version) for version in scores])

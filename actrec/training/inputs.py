@@ -20,7 +20,6 @@ from actrec.evaluation.results import MAIN
 from actrec.extraction.workers import Workers
 from actrec.features.base import BatchExtractor, Features
 from actrec.features.dafs import DAFS
-from actrec.features.idt import IDT
 from actrec.training.extraction import Extraction
 from actrec.video.reader import Decoder, VideoReader
 
@@ -37,7 +36,7 @@ class InputSettings(BaseModel):
 
     model_config = STRICT
 
-    features: Features = DAFS(extractor=IDT())
+    features: Features = DAFS()
     fuse: dict[str, Fused] = Field(default_factory=dict)
     cache_dir: Path = Path("cache")
     cache_precision: Precision = "auto"

@@ -54,13 +54,13 @@ class Fit(NamedTuple):
     without_first_fold: bool = False
 
 
-def possible_fits(features: Features, *, published: bool, few_videos: bool) -> list[Fit]:
-    """The training sets that may need an encoder: all that `settle_mirroring`, and the model after it, may ask for."""
+def possible_fits(features: Features, *, published: bool, refits: bool) -> list[Fit]:
+    """The encoders that may be needed: all that `settle_mirroring`, and the model after it, may ask for."""
     if not (options := _options(features)):
         fits = [Fit((features,))]
     else:
         fits = [Fit((options.plain, options.flipped))] * (not published) + [Fit((options.stacked,))]
-    return fits + [Fit(fit.features[:1], without_first_fold=True) for fit in fits] * few_videos
+    return fits + [Fit(fit.features[:1], without_first_fold=True) for fit in fits] * refits
 
 
 def settle_mirroring(
@@ -78,9 +78,9 @@ def settle_mirroring(
         return stacked, []
     if not fitter.folds:
         return plain, ["Mirroring is off: there are too few videos to validate it."]
-    right, right_flipped = fitter.cross_validate(fitter.encoder(encoder, plain), plain, flipped)
+    right, right_flipped, right_pooled = fitter.cross_validate(fitter.encoder(encoder, plain), plain, flipped)
     if names := [fitter.task.classes[label] for label in directional_classes(right, right_flipped, fitter.targets)]:
         return plain, [f"Mirroring is off: direction matters to {', '.join(names)}."]
-    if not right.all() and fitter.cross_validate(fitter.encoder(encoder, stacked), stacked).sum() > right.sum():
+    if right_pooled.sum() > right.sum():
         return stacked, ["Mirroring is on: it helped on validation videos."]
     return plain, ["Mirroring is off: it did not help on validation videos."]

@@ -68,26 +68,30 @@ class PyramidFlow:
         """The share of the true motion that the last `estimate` reported at each pixel; see `farneback`."""
         return self._spaces[level].flow[farneback.RESPONSE]
 
-    def expand(self, grey: np.ndarray, out: Sequence[np.ndarray]) -> None:
+    def expand(self, grey: np.ndarray, out: Sequence[np.ndarray], first_level: int = 0) -> None:
         """Prepare a full-size uint8 frame, held in `planes`, for use on either side of `estimate`."""
-        for space, expansion in zip(self._spaces, out, strict=True):
+        for space, expansion in zip(self._spaces[first_level:], out[first_level:], strict=True):
             space.shrink(grey, space.image)
             farneback.expand(space.image, space.three_rows, expansion)
 
-    def estimate(self, first: list[np.ndarray], second: list[np.ndarray], out: Sequence[np.ndarray]) -> None:
-        """The flow from one expanded frame to another, coarse to fine."""
+    def estimate(
+        self, first: list[np.ndarray], second: list[np.ndarray], out: Sequence[np.ndarray], first_level: int = 0
+    ) -> None:
+        """The flow from one expanded frame to another, coarse to fine. Before the `first_level` it is only enlarged."""
         u, v = self._spaces[-1].axes
         for index, space in reversed(list(enumerate(self._spaces))):
-            if space.enlarge:
-                space.enlarge(u, space.axes[0])
-                space.enlarge(v, space.axes[1])
-            else:
+            final = out[index][0], out[index][1]
+            if not space.enlarge:
                 space.flow[:2] = 0
-            for _ in range(1 if index < self._rough_levels else 2):
-                farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
-            u, v = out[index][0], out[index][1]
-            median5(space.axes[0], space.rows, u)
-            median5(space.axes[1], space.rows, v)
+            else:
+                for source, target in zip((u, v), space.axes if index >= first_level else final, strict=True):
+                    space.enlarge(source, target)
+            if index >= first_level:
+                for _ in range(1 if index < self._rough_levels else 2):
+                    farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
+                median5(space.axes[0], space.rows, final[0])
+                median5(space.axes[1], space.rows, final[1])
+            u, v = final
 
 
 def with_flow(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

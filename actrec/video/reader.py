@@ -1,6 +1,7 @@
 """A video as a stream of upright frames, at its own size and rate or at a model's."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -47,6 +48,16 @@ def _target(own: float, least: float | None, most: float | None) -> float | None
     return None if least <= own <= most else min(max(own, least), most)
 
 
+def _working_rate(videos: Sequence[VideoInfo]) -> float:
+    """The highest that over a third of them share, or else the median. A set's folds should agree, and so extract once.
+
+    Phones give 29.87 or 29.91, so rates are rounded. Half from each of two cameras would tip the median either way.
+    """
+    stated = [min(video.rate, MAX_RATE) for video in videos if video.rated] or [ASSUMED_RATE]
+    rates = [round(rate) if rate > 0.5 / RATE_TOLERANCE else rate for rate in stated]
+    return max((rate for rate, count in Counter(rates).items() if 3 * count > len(rates)), default=median_low(rates))
+
+
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class VideoReader:
     """Brings videos to a `short_side` in pixels and a `rate` in frames a second, where these are set.
@@ -65,13 +76,11 @@ class VideoReader:
             raise ValueError("decord is not installed (it has wheels for x86-64 Linux and Windows); use decoder=pyav")
 
     def fitted_to(self, videos: Sequence[VideoInfo]) -> "VideoReader":
-        """A reader at the videos' median size and rate, up to those for which iDT's thresholds were made."""
+        """A reader at the videos' usual size and rate, up to those for which iDT's thresholds were made."""
         sides = [min(*(video.picture[2:] if video.picture else video.shape), MAX_SHORT_SIDE) for video in videos]
         if 4 * sides.count(short_side := median_low(sides)) < len(sides):  # as of crops, where each fold has its own
             short_side = max(round(short_side / SIDE_STEP), 1) * SIDE_STEP
-        rate = min(median_low([video.rate for video in videos if video.rated] or [ASSUMED_RATE]), MAX_RATE)
-        # Phones give 29.87 or 29.91. Rounded, within the tolerance, all of a set's folds share their cache entries.
-        return replace(self, short_side=short_side, rate=round(rate) if rate > 0.5 / RATE_TOLERANCE else rate)
+        return replace(self, short_side=short_side, rate=_working_rate(videos))
 
     def bounded_by(self, videos: Sequence[VideoInfo]) -> "VideoReader":
         """A reader that leaves these videos as they are, and brings others within their range of sizes and rates."""

@@ -11,3 +11,5 @@ homography: quick
 compensation: subtract
 rough_levels: 2
 skip_finest_from: 200 # a short side from which the pyramid's finest level is left out; null: never
+per_frame: null # the most tracks to keep of those that end on one frame
+budget: null # about the most to keep of a video, at stride 1

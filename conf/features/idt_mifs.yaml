@@ -4,6 +4,8 @@ defaults:
   - _self_
 
 _target_: actrec.features.dafs.DAFS
+extractor:
+  budget: 5500
 strides: [1, 2, 3, 4]
 transforms: []
 mirror: false

@@ -11,3 +11,5 @@ homography: reference
 compensation: warp
 rough_levels: 0
 skip_finest_from: null
+per_frame: null
+budget: null

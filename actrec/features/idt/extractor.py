@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -23,6 +24,7 @@ from actrec.video.file import VideoFile
 from actrec.video.flow import Level, pyramid
 
 TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
+LEAST_PER_FRAME = 16
 WITHOUT_SHORTCUTS: dict[str, Any] = {
     "homography": "reference",
     "compensation": "warp",
@@ -51,8 +53,12 @@ class IDT(Extractor):
     compensation: Compensation = "subtract"
     rough_levels: NonNegativeInt = 2
     skip_finest_from: PositiveInt | None = 200
+    describe_every: PositiveInt = 1
+    per_frame: PositiveInt | None = None
+    budget: PositiveInt | None = None
 
     version: ClassVar[int] = 2
+    added_settings: ClassVar[dict[str, Any]] = {"describe_every": 1, "per_frame": None, "budget": None}
 
     def __post_init__(self) -> None:
         if self.time_cells > self.length or self.cells > self.window:
@@ -69,6 +75,16 @@ class IDT(Extractor):
     @property
     def least_frames(self) -> int:
         return self.length + 1
+
+    @property
+    def usual_precision(self) -> Literal["uint4", "uint8"]:
+        return "uint4" if self.budget else "uint8"
+
+    def paced(self, n_frames: int) -> "IDT":
+        if not self.budget:
+            return self
+        share = max(self.budget // max(n_frames - self.length, 1), LEAST_PER_FRAME)
+        return replace(self, per_frame=min(share, self.per_frame or share), budget=None)
 
     def levels(self, shape: tuple[int, int]) -> list[Level]:
         levels = pyramid(shape, min_side=self.window, max_levels=self.max_levels)
@@ -98,7 +114,7 @@ class IDT(Extractor):
 
     def typical_rows(self, frames: int, shape: tuple[int, int]) -> int:
         cells = math.prod(self.levels(shape)[0].shape) / self.spacing**2
-        return round(max(frames - self.length, 0) * cells * TYPICAL_ROWS_PER_CELL)
+        return round(max(frames - self.length, 0) * min(cells * TYPICAL_ROWS_PER_CELL, self.per_frame or math.inf))
 
     def trajectories(self, frames: Iterable[np.ndarray]) -> Iterator[Trajectories]:
         """Stream the tracks of a `VideoReader`'s frames, by end frame, then level, then seeding order.
@@ -125,7 +141,7 @@ class _Tracker:
     """The state of one video. Rings hold the images and compensated flows that have not been described yet."""
 
     def __init__(self, settings: IDT, shape: tuple[int, int]) -> None:
-        self._length, self._seed_every = settings.length, settings.seed_every
+        self._length, self._seed_every, self._per_frame = settings.length, settings.seed_every, settings.per_frame
         self._levels = settings.levels(shape)
         self._motion = Motion(
             [level._replace(scale=level.scale / self._levels[0].scale) for level in self._levels],
@@ -137,7 +153,8 @@ class _Tracker:
             Tracks(level.shape, scale=level.scale, length=settings.length, spacing=settings.spacing)
             for level in self._levels
         ]
-        self._backlog = Backlog(settings.layout)
+        self._every = min(settings.describe_every, settings.length // settings.time_cells)
+        self._backlog = Backlog(settings.layout, self._every)
         self._images = [
             [planes(*level.shape, dtype=np.uint8) for level in self._levels] for _ in range(settings.length + 1)
         ]
@@ -174,12 +191,20 @@ class _Tracker:
     def _advance(self, current: np.ndarray, mask: np.ndarray | None) -> None:
         slot = self._slot(self._frame - 1)
         previous = self._images[slot][0]
-        self._motion.step(previous, current, self._strengths[0], self._thresholds[0], mask, self._flows[slot])
+        fine, fine_next = ((self._frame + step) % self._every == 0 for step in (-1, 0))
+        corners = self._strengths[0], self._thresholds[0]
+        self._motion.step(previous, current, *corners, mask, self._flows[slot], fine=fine, fine_next=fine_next)
         levels = zip(self._tracks, self._motion.raw, self._flows[slot], strict=True)
         ended = [tracks.advance(self._frame, raw, compensated) for tracks, raw, compensated in levels]
-        self._backlog.add(*map(np.concatenate, zip(*ended, strict=True)))
+        headers, paths = map(np.concatenate, zip(*ended, strict=True))
+        if (most := self._per_frame) and len(headers) > most:  # evenly, over the levels and over each one's grid
+            kept = np.arange(1, 2 * most, 2) * len(headers) // (2 * most)
+            headers, paths = headers[kept], paths[kept]
+        self._backlog.add(headers, paths)
 
     def _describe(self, frame: int) -> None:
+        if frame % self._every:
+            return
         slot = self._slot(frame)
         for level, image, flow in zip(self._levels, self._images[slot], self._flows[slot], strict=True):
             self._backlog.describe(frame, level.scale, image, flow)
