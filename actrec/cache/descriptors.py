@@ -110,8 +110,10 @@ class DescriptorStore:
 
     @cached_property
     def _extractor_key(self) -> str:
-        window = [self.window] if self.window else []
-        return make_key(*self.features.base.key, self.reader, self._precision, self.thinning, *window)
+        base, side, window = self.features.base, self.reader.short_side, [self.window] if self.window else []
+        return make_key(
+            *(base.at_side(side) if side else base).key, self.reader, self._precision, self.thinning, *window
+        )
 
     @cached_property
     def key(self) -> str:

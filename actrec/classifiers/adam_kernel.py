@@ -3,8 +3,6 @@
 Letters: n rows, m layers, d inputs, w outputs.
 """
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -15,9 +13,10 @@ TILE = {"n_units": 64, "n_inputs": 128, "n_rows": 32, "num_warps": 4, "num_stage
 
 @triton.jit(do_not_specialize=["n"])
 def _step(
-    outer: Any, outer_layer: Any, outer_row: Any, inner: Any, inner_layer: Any, inner_row: Any,
-    weight: Any, mean: Any, square: Any, rounded: Any, steps: Any, n: Any, w: Any, d: Any,
-    rate: Any, beta1: Any, beta2: Any, epsilon: Any,
+    outer: tl.tensor, outer_layer: tl.tensor, outer_row: tl.tensor,
+    inner: tl.tensor, inner_layer: tl.tensor, inner_row: tl.tensor,
+    weight: tl.tensor, mean: tl.tensor, square: tl.tensor, rounded: tl.tensor, steps: tl.tensor,
+    n: tl.tensor, w: tl.tensor, d: tl.tensor, rate: tl.tensor, beta1: tl.tensor, beta2: tl.tensor, epsilon: tl.tensor,
     product: tl.constexpr, n_units: tl.constexpr, n_inputs: tl.constexpr, n_rows: tl.constexpr,
 ) -> None:  # fmt: skip
     """One tile of one layer. `outer` and `inner` are each followed by their strides."""

@@ -8,7 +8,6 @@ Letters: n rows, m layers, d inputs, w outputs.
 import logging
 from collections.abc import Callable, Iterator
 from functools import cache
-from subprocess import SubprocessError
 from typing import Any
 
 import torch
@@ -84,7 +83,7 @@ def _fused_step(device: torch.device) -> Callable[..., None] | None:
 
         outer, inner, weight, mean, square = (torch.ones(1, 1, 1, device=device) for _ in range(5))
         fused_step((outer, inner), weight, (mean, square), None, weight.new_ones(()), (0.1, *BETAS, EPSILON))
-    except (ImportError, OSError, RuntimeError, SubprocessError) as error:
+    except Exception as error:  # noqa: BLE001 (from Triton, its compilers or the driver)
         log.info("Training without Triton, which is slower (%s).", error)
         return None
     return fused_step

@@ -3,9 +3,11 @@
 Letters: n rows, d dimensions, m words, c classes.
 """
 
+import math
 from importlib import import_module
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -71,26 +73,27 @@ class Codebook(nn.Module):
 def seed_words(x: Tensor, n_words: int, generator: torch.Generator) -> Tensor:
     """k-means++ on a sample of the rows: each next word is drawn by its squared distance from those before."""
     x = x[torch.randperm(len(x), generator=generator)[: max(SEEDING_ROWS_PER_WORD * n_words, 1024)].to(x.device)]
-    squares = x.square().sum(1)
-    picks, gaps = [0], torch.full_like(squares, torch.inf)
+    rows = x.cpu().numpy()  # the steps are many and small, which suits NumPy
+    squares = np.einsum("ij,ij->i", rows, rows)
+    picks, gaps = [0], np.full_like(squares, np.inf)
     for draw in torch.rand(n_words - 1, generator=generator).tolist():
-        gaps = gaps.minimum(squares - 2 * (x @ x[picks[-1]]) + squares[picks[-1]]).clamp_(min=0)
-        reach = gaps.cpu().double().cumsum(0)
-        picks.append(min(int(torch.searchsorted(reach, draw * reach[-1], right=True)), len(x) - 1))
+        np.minimum(gaps, np.maximum(squares + rows @ (-2 * rows[picks[-1]]) + squares[picks[-1]], 0), out=gaps)
+        reach = gaps.cumsum(dtype=float)
+        picks.append(min(int(reach.searchsorted(draw * reach[-1], side="right")), len(x) - 1))
     return x[picks]
 
 
 def lloyd(x: Tensor, words: Tensor, n_iterations: int, spread_over: Spread = map) -> Tensor:
     """Move each word to the mean of its rows, until none moves. A word that draws no rows stays where it is."""
-    chunks = x.split(BLOCK_CHUNKS * rows_at_once(x.device))
+    n_chunks = math.ceil(len(x) / (BLOCK_CHUNKS * rows_at_once(x.device)))
+    chunks = x.tensor_split(n_chunks + n_chunks % 2 if n_chunks > 1 else 1)  # even, so that no thread is left with one
     for _ in range(n_iterations):
-        codebook = Codebook(words)
-        gathered = iter((spread_over if len(chunks) > 1 else map)(codebook.gather, chunks))
+        gathered = iter((spread_over if len(chunks) > 1 else map)(Codebook(words).gather, chunks))
         counts, sums = next(gathered)
         for more, total in gathered:
             counts, sums = counts + more, sums.double().add_(total)
-        words = torch.where(counts > 0, sums / counts, words).float()
-        if torch.equal(words, codebook.words):
+        words, before = torch.where(counts > 0, sums / counts, words).float(), words
+        if torch.equal(words, before):
             break
     return words
 

@@ -97,6 +97,10 @@ class Extractor(Features):
         """The fewest that can give a descriptor."""
         return 1
 
+    def at_side(self, side: int) -> "Extractor":
+        """For frames of this short side. Extractors that would act alike there become equal, and so share the cache."""
+        return self
+
     def paced(self, n_frames: int) -> "Extractor":
         """For a video of so many frames, before any stride. One that has a budget of descriptors spreads it."""
         return self

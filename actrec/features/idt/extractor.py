@@ -25,6 +25,8 @@ from actrec.video.flow import Level, pyramid
 
 TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
 LEAST_PER_FRAME = 16
+SMALL_SIDE = 100
+USUAL_SKIP = 200
 WITHOUT_SHORTCUTS: dict[str, Any] = {
     "homography": "reference",
     "compensation": "warp",
@@ -80,6 +82,12 @@ class IDT(Extractor):
     def usual_precision(self) -> Literal["uint4", "uint8"]:
         return "uint4" if self.budget else "uint8"
 
+    def at_side(self, side: int) -> "IDT":
+        """Tiny frames are described at every step and level, whatever these two shortcuts say."""
+        if side >= SMALL_SIDE or self.describe_every == 1 or (self.skip_finest_from or math.inf) <= side:
+            return self
+        return replace(self, describe_every=1, skip_finest_from=USUAL_SKIP)
+
     def paced(self, n_frames: int) -> "IDT":
         if not self.budget:
             return self
@@ -125,7 +133,7 @@ class IDT(Extractor):
         for frame in frames:
             if min(frame.shape[:2]) < self.window:
                 return
-            tracker = tracker or _Tracker(self, frame.shape[:2])
+            tracker = tracker or _Tracker(self.at_side(min(frame.shape[:2])), frame.shape[:2])
             yield tracker.push(frame)
         if tracker:
             yield tracker.flush()
