@@ -101,7 +101,7 @@ class DescriptorStore:
 
     @property
     def _precision(self) -> Precision:
-        return self.features.base.usual_precision if self.precision == "auto" else self.precision
+        return self.features.usual_precision if self.precision == "auto" else self.precision
 
     @cached_property
     def form(self) -> RowFormat:
@@ -110,10 +110,10 @@ class DescriptorStore:
 
     @cached_property
     def _extractor_key(self) -> str:
-        base, side, window = self.features.base, self.reader.short_side, [self.window] if self.window else []
-        return make_key(
-            *(base.at_side(side) if side else base).key, self.reader, self._precision, self.thinning, *window
-        )
+        base, window = self.features.base, [self.window] if self.window else []
+        if self.reader.short_side and not any(version.transform for version in self.features.versions):
+            base = base.at_side(self.reader.short_side)
+        return make_key(*base.key, self.reader, self._precision, self.thinning, *window)
 
     @cached_property
     def key(self) -> str:

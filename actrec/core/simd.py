@@ -19,6 +19,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 LANES = 16
+REACH = 5
 
 # Helpers allocate nothing, so they go without reference counts, whose atomic updates would stall the inner loops.
 inline = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
@@ -177,6 +178,26 @@ def load(_: Any, array: Any, index: Any) -> Any:
         return loaded if array.dtype == types.float32 else builder.uitofp(loaded, _FLOATS.llvm)
 
     return _FLOATS(array, index), generate
+
+
+@intrinsic
+def load_around(_: Any, array: Any, index: Any) -> Any:
+    """`load_around(array, (..., x))[REACH + k]` is `load(array, (..., x + k))`, for float32 and k within `REACH`.
+
+    It shuffles three loads, which is faster than many that each straddle two cache lines.
+    """
+    kind = types.UniTuple(_FLOATS, 2 * REACH + 1)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        pointer, vector = _address(context, builder, signature, values)
+        left, own, right = (
+            builder.load(builder.gep(pointer, [ir.IntType(64)(step)]), align=1, typ=vector) for step in (-1, 0, 1)
+        )
+        before = [_shuffle(builder, left, own, range(LANES - k, 2 * LANES - k)) for k in range(REACH, 0, -1)]
+        after = [_shuffle(builder, own, right, range(k, LANES + k)) for k in range(1, REACH + 1)]
+        return context.make_tuple(builder, kind, [*before, own, *after])
+
+    return kind(array, index), generate
 
 
 @intrinsic

@@ -49,6 +49,11 @@ class Features(ABC):
     def views(self) -> tuple[View, ...]:
         return (View(),)
 
+    @property
+    def usual_precision(self) -> Literal["uint4", "uint8"]:
+        """What `cache_precision=auto` stands for."""
+        return "uint8"
+
     def suited_to(self, files: Iterable[Path]) -> "Features":
         """With any setting that these training files decide."""
         return self
@@ -86,11 +91,6 @@ class Extractor(Features):
     def is_bounded(self) -> bool:
         """Whether its values are sure to lie in its channels' ranges, and so may be stored compactly."""
         return not is_users(type(self))
-
-    @property
-    def usual_precision(self) -> Literal["uint4", "uint8"]:
-        """What `cache_precision=auto` stands for."""
-        return "uint8"
 
     @property
     def least_frames(self) -> int:

@@ -11,7 +11,7 @@ from actrec.features.base import BatchExtractor, Extractor, Features, Version, V
 from actrec.features.idt import IDT
 from actrec.features.transforms import Transform
 
-FOR_STACKING = IDT(budget=5500)
+FOR_STACKING = IDT(skip_finest_from=200, budget=5500)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
@@ -37,6 +37,10 @@ class DAFS(Features):
     @property
     def base(self) -> Extractor:
         return self.extractor
+
+    @property
+    def usual_precision(self) -> Literal["uint4", "uint8"]:
+        return "uint4" if isinstance(self.extractor, IDT) and self.extractor.budget else "uint8"
 
     @property
     def views(self) -> tuple[View, ...]:

@@ -1,7 +1,7 @@
 """Whether DAFS may mirror. It helps most actions, but would make "swipe left" and "swipe right" one vector."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,10 @@ class _Flipped(Features):
     @property
     def base(self) -> Extractor:
         return self.plain.base
+
+    @property
+    def usual_precision(self) -> Literal["uint4", "uint8"]:
+        return self.plain.usual_precision
 
     @property
     def views(self) -> tuple[View, ...]:

@@ -12,12 +12,15 @@ import numpy as np
 from actrec.core.compiling import kernel
 from actrec.core.simd import (
     LANES,
+    REACH,
     absolute,
+    bits,
     clamp,
     floor,
     highest,
     inline,
     load,
+    load_around,
     lowest,
     maximum,
     prefetch,
@@ -174,6 +177,11 @@ def _equations(
     # Finding all the boxes first takes their long reductions off the path of the branches in `_sample`.
     for block in range(len(boxes)):
         u, v, inside = _displacements(flow, y, block * LANES)
+        if 0 < y < height - 1 and bits(inside & (maximum(absolute(u), absolute(v)) < 1)) == bits(
+            inside
+        ):  # the usual case
+            boxes[block, 0], boxes[block, 1], boxes[block, 2], boxes[block, 3] = -1, 3, -1, 3
+            continue
         boxes[block, 0], boxes[block, 1] = _whole_range(u, inside)
         boxes[block, 2], boxes[block, 3] = _whole_range(v, inside)
     for block in range(len(boxes)):
@@ -229,9 +237,10 @@ def refine(first: np.ndarray, second: np.ndarray, row: np.ndarray, ring: np.ndar
                 for c in range(5):
                     prefetch(first, (ahead + 2, c, x))
                     prefetch(second, (ahead + 4, c, x))
-                    total = load(row, (c, x)) * _SMOOTH[0]
+                    near = load_around(row, (c, x))
+                    total = near[REACH] * _SMOOTH[0]
                     for k in range(1, SMOOTHING_RADIUS + 1):
-                        total += (load(row, (c, x - k)) + load(row, (c, x + k))) * _SMOOTH[k]
+                        total += (near[REACH - k] + near[REACH + k]) * _SMOOTH[k]
                     store(ring, (ahead % RING_ROWS, c, x), total)
             ahead += 1
         for k in range(RING_ROWS):

@@ -1,4 +1,4 @@
-"""Dense optical flow at every level of a pyramid whose scale grows by the square root of two."""
+"""Dense optical flow at every level of a pyramid."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Level(NamedTuple):
 
 
 def pyramid(shape: tuple[int, int], *, min_side: int, max_levels: int) -> list[Level]:
-    """The levels of a (height, width) frame, finest first. The first always exists."""
+    """The levels of a (height, width) frame, each smaller by the square root of two. The first always exists."""
     # Accumulating in float32 leaves the fifth scale just under 4, which decides the length of its blur.
     scales = np.cumprod([1.0] + [SCALE_STEP] * (max_levels - 1), dtype=np.float32)
     kept = [scales[0], *(scale for scale in scales[1:] if min(shape) / scale >= min_side)]
@@ -39,7 +39,7 @@ class _Workspace:
     def __init__(self, level: Level, full: tuple[int, int], coarser: Level | None) -> None:
         height, width = level.shape
         self.shrink = Resampler(full, level.shape, blur=_blur(level.scale))
-        self.enlarge = Resampler(coarser.shape, level.shape, gain=SCALE_STEP) if coarser else None
+        self.enlarge = Resampler(coarser.shape, level.shape, gain=coarser.scale / level.scale) if coarser else None
         self.image = planes(height, width)
         self.flow = planes(3, height, width)
         self.axes = self.flow[0], self.flow[1]
@@ -68,30 +68,26 @@ class PyramidFlow:
         """The share of the true motion that the last `estimate` reported at each pixel; see `farneback`."""
         return self._spaces[level].flow[farneback.RESPONSE]
 
-    def expand(self, grey: np.ndarray, out: Sequence[np.ndarray], first_level: int = 0) -> None:
+    def expand(self, grey: np.ndarray, out: Sequence[np.ndarray]) -> None:
         """Prepare a full-size uint8 frame, held in `planes`, for use on either side of `estimate`."""
-        for space, expansion in zip(self._spaces[first_level:], out[first_level:], strict=True):
+        for space, expansion in zip(self._spaces, out, strict=True):
             space.shrink(grey, space.image)
             farneback.expand(space.image, space.three_rows, expansion)
 
-    def estimate(
-        self, first: list[np.ndarray], second: list[np.ndarray], out: Sequence[np.ndarray], first_level: int = 0
-    ) -> None:
-        """The flow from one expanded frame to another, coarse to fine. Before the `first_level` it is only enlarged."""
+    def estimate(self, first: list[np.ndarray], second: list[np.ndarray], out: Sequence[np.ndarray]) -> None:
+        """The flow from one expanded frame to another, coarse to fine."""
         u, v = self._spaces[-1].axes
         for index, space in reversed(list(enumerate(self._spaces))):
-            final = out[index][0], out[index][1]
-            if not space.enlarge:
-                space.flow[:2] = 0
+            if space.enlarge:
+                space.enlarge(u, space.axes[0])
+                space.enlarge(v, space.axes[1])
             else:
-                for source, target in zip((u, v), space.axes if index >= first_level else final, strict=True):
-                    space.enlarge(source, target)
-            if index >= first_level:
-                for _ in range(1 if index < self._rough_levels else 2):
-                    farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
-                median5(space.axes[0], space.rows, final[0])
-                median5(space.axes[1], space.rows, final[1])
-            u, v = final
+                space.flow[:2] = 0
+            for _ in range(1 if index < self._rough_levels else 2):
+                farneback.refine(first[index], second[index], space.rows, space.ring, space.flow)
+            u, v = out[index][0], out[index][1]
+            median5(space.axes[0], space.rows, u)
+            median5(space.axes[1], space.rows, v)
 
 
 def with_flow(frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
 """Gaussian blur and bilinear resizing in one pass, as a banded matrix along each axis."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,9 +17,10 @@ class Bands(NamedTuple):
     weights: np.ndarray
 
 
-def _bands(source: int, target: int, blur: np.ndarray, group: int) -> Bands:
+@lru_cache(256)
+def _bands(source: int, target: int, blur: tuple[float, ...], group: int) -> Bands:
     # Running OpenCV on the identity gives exactly its borders and pixel centres.
-    blurred = cv2.filter2D(np.eye(source, dtype=np.float32), -1, blur.reshape(-1, 1))
+    blurred = cv2.filter2D(np.eye(source, dtype=np.float32), -1, np.array(blur, np.float32)[:, None])
     matrix = np.pad(cv2.resize(blurred, (source, target)), ((0, -target % group), (0, 0)))
     groups = matrix.reshape(-1, group, source)
     used = (groups != 0).any(axis=1)
@@ -70,9 +72,9 @@ class Resampler:
     def __init__(
         self, source: tuple[int, int], target: tuple[int, int], *, blur: np.ndarray | None = None, gain: float = 1.0
     ) -> None:
-        taps = np.ones(1, np.float32) if blur is None else blur
-        self._down = _bands(source[0], target[0], taps * gain, group=4)
-        self._across = _bands(source[1], target[1], taps, group=LANES)
+        taps = np.ones(1, np.float32) if blur is None else blur.ravel()
+        self._down = _bands(source[0], target[0], tuple(taps * gain), group=4)
+        self._across = _bands(source[1], target[1], tuple(taps), group=LANES)
         self._columns = np.empty((source[1] + LANES, 4), np.float32)
 
     def __call__(self, source: np.ndarray, target: np.ndarray) -> None:

@@ -5,6 +5,7 @@ defaults:
 
 _target_: actrec.features.dafs.DAFS
 extractor:
+  skip_finest_from: 200
   budget: 5500
 strides: [1, 2, 3, 4]
 transforms: []

@@ -11,5 +11,6 @@ homography: reference
 compensation: warp
 rough_levels: 0
 skip_finest_from: null
+octaves: false
 per_frame: null
 budget: null

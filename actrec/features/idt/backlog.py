@@ -27,13 +27,10 @@ class Trajectories(NamedTuple):
 
 
 class Backlog:
-    """A queue of tracks, kept in circular arrays. `_waiting` lists the places in use, oldest first.
+    """A queue of tracks, kept in circular arrays. `_waiting` lists the places in use, oldest first."""
 
-    It is to be told of the frames whose numbers are multiples of `every`.
-    """
-
-    def __init__(self, layout: Layout, every: int) -> None:
-        self._layout, self._every = layout, every
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._headers = np.empty((1, HEADER_SIZE), np.float32)
         self._paths = np.empty((1, layout.length, 4), np.float32)
         self._sums = np.empty((1, layout.time_cells, layout.cells, layout.cells, SLOTS), np.float32)
@@ -66,9 +63,8 @@ class Backlog:
         """Remove the tracks that ended on or before `frame`, all of whose steps must have been described."""
         count = np.searchsorted(self._headers[self._waiting, END_FRAME], frame, side="right")
         done, self._waiting = self._waiting[:count], self._waiting[count:]
-        headers = self._headers[done]
-        descriptors = _assemble(headers, self._paths, self._sums, done, histogram_order(self._layout), self._every)
-        return Trajectories(headers, descriptors, self._paths[done][..., :2])
+        descriptors = _assemble(self._paths, self._sums, done, histogram_order(self._layout))
+        return Trajectories(self._headers[done], descriptors, self._paths[done][..., :2])
 
 
 @kernel
@@ -99,10 +95,9 @@ def _windows(
 
 
 @kernel
-def _assemble(
-    headers: np.ndarray, paths: np.ndarray, sums: np.ndarray, tracks: np.ndarray, order: np.ndarray, every: int
-) -> np.ndarray:
-    length, time_cells = paths.shape[1], sums.shape[1]
+def _assemble(paths: np.ndarray, sums: np.ndarray, tracks: np.ndarray, order: np.ndarray) -> np.ndarray:
+    length = paths.shape[1]
+    share = np.float32(1 / (length // sums.shape[1]))
     descriptors = np.empty((len(tracks), 2 * length + len(order)), np.float32)
     for row, track in enumerate(tracks):
         travelled = 0.0
@@ -111,13 +106,7 @@ def _assemble(
         for step in range(length):
             descriptors[row, 2 * step] = paths[track, step, 2] / travelled
             descriptors[row, 2 * step + 1] = paths[track, step, 3] / travelled
-        for time_cell in range(time_cells):
-            before = int(headers[row, END_FRAME]) - length + time_cell * (length // time_cells) - 1
-            cell = sums[track, time_cell].ravel()
-            share = np.float32(1 / ((before + length // time_cells) // every - before // every))
-            for slot in range(len(cell)):
-                cell[slot] *= share
         histograms, flat = descriptors[row, 2 * length :], sums[track].ravel()
         for column in range(len(order)):
-            histograms[column] = flat[np.uint64(order[column])]
+            histograms[column] = flat[np.uint64(order[column])] * share
     return descriptors

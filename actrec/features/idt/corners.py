@@ -76,8 +76,11 @@ def strongest_in_cells(strength: np.ndarray, threshold: float, cell: int) -> np.
             store(peaks, (0, x), peak)
             store(peaks, (1, x), peak_y)
         for left in range(0, columns * cell, cell):
-            x = left + int(np.argmax(peaks[0, left : left + cell]))
-            if peaks[0, x] > threshold:
+            x, most = left, peaks[0, np.uint64(left)]
+            for other in range(left + 1, left + cell):
+                own = peaks[0, np.uint64(other)]
+                x, most = other if own > most else x, max(own, most)
+            if most > threshold:
                 best[count, 0], best[count, 1], best[count, 2] = x, peaks[1, x], peaks[0, x]
                 count += 1
     return best[:count]

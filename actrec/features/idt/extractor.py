@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -26,12 +26,13 @@ from actrec.video.flow import Level, pyramid
 TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
 LEAST_PER_FRAME = 16
 SMALL_SIDE = 100
-USUAL_SKIP = 200
 WITHOUT_SHORTCUTS: dict[str, Any] = {
     "homography": "reference",
     "compensation": "warp",
     "rough_levels": 0,
     "skip_finest_from": None,
+    "octaves": False,
+    "budget": None,
 }
 
 
@@ -54,13 +55,13 @@ class IDT(Extractor):
     homography: Homography = "quick"
     compensation: Compensation = "subtract"
     rough_levels: NonNegativeInt = 2
-    skip_finest_from: PositiveInt | None = 200
-    describe_every: PositiveInt = 1
+    skip_finest_from: PositiveInt | None = None
+    octaves: bool = True
     per_frame: PositiveInt | None = None
-    budget: PositiveInt | None = None
+    budget: PositiveInt | None = 12000
 
     version: ClassVar[int] = 2
-    added_settings: ClassVar[dict[str, Any]] = {"describe_every": 1, "per_frame": None, "budget": None}
+    added_settings: ClassVar[dict[str, Any]] = {"octaves": False, "per_frame": None, "budget": None}
 
     def __post_init__(self) -> None:
         if self.time_cells > self.length or self.cells > self.window:
@@ -78,15 +79,11 @@ class IDT(Extractor):
     def least_frames(self) -> int:
         return self.length + 1
 
-    @property
-    def usual_precision(self) -> Literal["uint4", "uint8"]:
-        return "uint4" if self.budget else "uint8"
-
     def at_side(self, side: int) -> "IDT":
-        """Tiny frames are described at every step and level, whatever these two shortcuts say."""
-        if side >= SMALL_SIDE or self.describe_every == 1 or (self.skip_finest_from or math.inf) <= side:
+        """Small frames have too few levels and tracks to spare any, so `octaves` is off, and with it all that thins."""
+        if side >= SMALL_SIDE or not self.octaves:
             return self
-        return replace(self, describe_every=1, skip_finest_from=USUAL_SKIP)
+        return replace(self, octaves=False, budget=None, per_frame=None, skip_finest_from=self.skip_finest_from or 200)
 
     def paced(self, n_frames: int) -> "IDT":
         if not self.budget:
@@ -95,9 +92,10 @@ class IDT(Extractor):
         return replace(self, per_frame=min(share, self.per_frame or share), budget=None)
 
     def levels(self, shape: tuple[int, int]) -> list[Level]:
+        """With `octaves`, the coarsest stays too: it decides how fast a motion the flow can follow."""
         levels = pyramid(shape, min_side=self.window, max_levels=self.max_levels)
         skips = self.skip_finest_from is not None and min(shape) >= self.skip_finest_from and len(levels) > 1
-        return levels[skips:]
+        return [*levels[skips : -1 : 1 + self.octaves], levels[-1]]
 
     def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         return self.extract(frames)
@@ -155,14 +153,13 @@ class _Tracker:
             [level._replace(scale=level.scale / self._levels[0].scale) for level in self._levels],
             homography=settings.homography,
             compensation=settings.compensation,
-            rough_levels=settings.rough_levels,
+            rough_levels=math.ceil(settings.rough_levels / (1 + settings.octaves)),
         )
         self._tracks = [
             Tracks(level.shape, scale=level.scale, length=settings.length, spacing=settings.spacing)
             for level in self._levels
         ]
-        self._every = min(settings.describe_every, settings.length // settings.time_cells)
-        self._backlog = Backlog(settings.layout, self._every)
+        self._backlog = Backlog(settings.layout)
         self._images = [
             [planes(*level.shape, dtype=np.uint8) for level in self._levels] for _ in range(settings.length + 1)
         ]
@@ -199,9 +196,7 @@ class _Tracker:
     def _advance(self, current: np.ndarray, mask: np.ndarray | None) -> None:
         slot = self._slot(self._frame - 1)
         previous = self._images[slot][0]
-        fine, fine_next = ((self._frame + step) % self._every == 0 for step in (-1, 0))
-        corners = self._strengths[0], self._thresholds[0]
-        self._motion.step(previous, current, *corners, mask, self._flows[slot], fine=fine, fine_next=fine_next)
+        self._motion.step(previous, current, self._strengths[0], self._thresholds[0], mask, self._flows[slot])
         levels = zip(self._tracks, self._motion.raw, self._flows[slot], strict=True)
         ended = [tracks.advance(self._frame, raw, compensated) for tracks, raw, compensated in levels]
         headers, paths = map(np.concatenate, zip(*ended, strict=True))
@@ -211,8 +206,6 @@ class _Tracker:
         self._backlog.add(headers, paths)
 
     def _describe(self, frame: int) -> None:
-        if frame % self._every:
-            return
         slot = self._slot(frame)
         for level, image, flow in zip(self._levels, self._images[slot], self._flows[slot], strict=True):
             self._backlog.describe(frame, level.scale, image, flow)

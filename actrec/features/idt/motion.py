@@ -44,19 +44,14 @@ class Motion:
         threshold: float,
         mask: np.ndarray | None,
         out: Sequence[np.ndarray],
-        *,
-        fine: bool,
-        fine_next: bool,
     ) -> None:
         """Update `raw`, and write the compensated flow to `out`.
 
         The corner `strength` is the previous frame's. Corners where `mask` is 0 have no say in the camera's motion.
-        Unless this step is `fine`, the finest level takes the next one's flow, and keeps its last response.
         """
         self._before, self._after = self._after, self._before
-        first_level = int(not fine and len(self.raw) > 1)
-        self._flow.expand(current, self._after, 0 if fine_next else first_level)
-        self._flow.estimate(self._before, self._after, self.raw, first_level)
+        self._flow.expand(current, self._after)
+        self._flow.estimate(self._before, self._after, self.raw)
         points = self._points(previous, strength, threshold, mask)
         homography = camera.follow_homography(points, self.raw[0], self._homography) if self._quick else None
         if homography is None:
@@ -64,8 +59,8 @@ class Motion:
         self._homography = homography
         if self._compensation == "warp":
             camera.warp_back(previous, current, homography, self._warped)
-            self._flow.expand(self._warped, self._steadied, first_level)
-            self._flow.estimate(self._before, self._steadied, out, first_level)
+            self._flow.expand(self._warped, self._steadied)
+            self._flow.estimate(self._before, self._steadied, out)
         else:
             inverse = cv2.invert(homography)[1]
             for index, level in enumerate(self._flow.levels):
