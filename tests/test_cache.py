@@ -12,7 +12,7 @@ from actrec.cache.row_format import RowFormat
 from actrec.cache.store import Cache
 from actrec.core.descriptors import Descriptors, columns
 from actrec.core.errors import ActrecError
-from actrec.extraction.filling import extract_missing
+from actrec.extraction.filling import extract_missing, missing_bytes
 from actrec.extraction.workers import Workers
 from actrec.features.base import Version
 from actrec.features.dafs import DAFS
@@ -21,7 +21,7 @@ from actrec.video.file import VideoFile
 from actrec.video.index import probe
 from actrec.video.reader import VideoReader
 from tests.test_idt import joined
-from tests.videos import moving_patch, write_video
+from tests.videos import moving_patch, texture, write_video
 
 
 @pytest.fixture
@@ -73,6 +73,18 @@ def test_dafs_stacks_each_stride_plain_and_mirrored(store, video):
         np.testing.assert_allclose(found, wanted, atol=1e-6)
     assert len(entries(store)) == 4
     assert replace(store, features=IDT()).missing(video) == []
+
+
+def test_a_budget_is_spread_over_a_video_or_over_each_window_of_it(store, tmp_path):
+    scene = texture(np.random.default_rng(0), 120, 160)
+    frames = [np.vstack([np.roll(scene[:60], n, 1), np.roll(scene[60:], -n, 1)]) for n in range(75)]
+    video = VideoFile(write_video(tmp_path / "busy.avi", [np.dstack([frame] * 3) for frame in frames]))
+    counts = []
+    for budget, window in ((None, None), (1200, None), (1200, 45)):
+        (own := replace(store, features=IDT(budget=budget), window=window)).complete(video)
+        counts.append(own.count(video))
+        assert not budget or counts[-1] <= missing_bytes(replace(own, precision="float32"), {video: video.whole}) / 1716
+    assert counts[0] > counts[2] > 1200 >= counts[1] > 600
 
 
 def test_a_sample_is_distinct_rows_from_all_videos(store, video, tmp_path, monkeypatch):

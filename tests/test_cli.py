@@ -26,13 +26,13 @@ from tests.test_idt import REFERENCE
 @pytest.mark.parametrize(
     ("choices", "group", "expected"),
     [
-        ([], "features", DAFS(extractor=IDT())),
+        ([], "features", DAFS()),
         ([], "encoder", FisherEncoder()),
         ([], "classifier", HybridClassifier()),
         (["experiment=hybrid_fv"], "classifier", HybridClassifier(reduction="supervised", width=512)),
         (["experiment=fv_svm"], "classifier", LinearSVM()),
         (["experiment=fv_svm", "features=idt"], "features", IDT()),
-        (["features=idt_mifs"], "features", DAFS(extractor=IDT(), mirror=False)),
+        (["features=idt_mifs"], "features", DAFS(mirror=False)),
         (["experiment=idt_baseline"], "features", IDT()),
         (["experiment=idt_baseline"], "encoder", FisherEncoder(sta=False, double_norm=False)),
         (["classifier=svm_gaussian"], "classifier", GaussianSVM()),

@@ -144,21 +144,42 @@ def test_the_reference_gives_the_2013_tools_rows(tool_rows):
 def test_the_tuned_extractor_stays_close_to_the_2013_tool(tool_rows):
     """Its flow differs slightly, and seeding then diverges, so fewer rows pair up. Their distribution must agree."""
     frames, *theirs = tool_rows
-    headers, descriptors, _ = joined(IDT(skip_finest_from=None).trajectories(frames))
+    headers, descriptors, _ = joined(IDT(octaves=False).trajectories(frames))
     assert len(headers) == pytest.approx(len(theirs[0]), rel=0.05)
     assert min(pair(headers, descriptors, *theirs)[1]) >= 0.99
     ours, expected = descriptors[:, 30:].mean(0), theirs[1][:, 30:].mean(0)
     assert np.linalg.norm(ours - expected) < 0.02 * np.linalg.norm(expected)
 
 
-def test_without_its_finest_level_it_gives_the_tools_other_rows(tool_rows):
+@pytest.mark.parametrize(
+    ("settings", "levels"),
+    [
+        ({"octaves": False, "skip_finest_from": 1}, {1, 2, 3, 4, 5}),
+        ({}, {0, 2, 4}),
+        ({"skip_finest_from": 1}, {1, 3, 5}),
+    ],
+)
+def test_with_fewer_levels_it_gives_the_tools_rows_of_those(tool_rows, settings, levels):
     frames, their_headers, their_descriptors = tool_rows
-    headers, descriptors, _ = joined(IDT(skip_finest_from=1).trajectories(frames))
-    coarser = their_headers[:, 6] > 1
-    assert set(headers[:, 6].round(2)) <= set(their_headers[coarser, 6].round(2))
-    assert len(headers) == pytest.approx(coarser.sum(), rel=0.1)
-    ours, expected = descriptors[:, 30:].mean(0), their_descriptors[coarser, 30:].mean(0)
+    first, *rest = frames
+    headers, descriptors, _ = joined(IDT(**settings).trajectories([first, *rest]))
+    ours, theirs = (np.rint(2 * np.log2(each[:, SCALE])) for each in (headers, their_headers))
+    kept = np.isin(theirs, [*levels, len(REFERENCE.levels(first.shape[:2])) - 1])
+    assert set(ours) <= set(theirs[kept])
+    assert len(headers) == pytest.approx(kept.sum(), rel=0.1)
+    ours, expected = descriptors[:, 30:].mean(0), their_descriptors[kept, 30:].mean(0)
     assert np.linalg.norm(ours - expected) < 0.04 * np.linalg.norm(expected)
+
+
+def test_a_limit_for_each_frame_keeps_an_even_choice_of_the_same_tracks():
+    frames = moving_patch((1.5, 0.5), shape=(120, 160), n_frames=40)
+    (headers, values, _), (few, few_values, _) = (joined(IDT(per_frame=n).trajectories(frames)) for n in (None, 6))
+    counts, kept = (np.bincount(each[:, END_FRAME].astype(int)) for each in (headers, few))
+    assert counts.max() > 12
+    np.testing.assert_array_equal(kept, counts.clip(max=6))
+    distances, partners = KDTree(headers).query(few)
+    assert not distances.any()
+    np.testing.assert_allclose(few_values, values[partners], atol=5e-3)
 
 
 def test_a_followed_homography_is_the_cameras_until_most_points_disagree():

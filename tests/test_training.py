@@ -10,6 +10,7 @@ from actrec.cache.descriptors import DescriptorStore
 from actrec.core.errors import ActrecError, VideoError
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
+from actrec.training import fitting
 from actrec.training.mirroring import settle_mirroring
 from tests.runs import call, overrides, read_run, start, train
 from tests.videos import moving_patch, write_video
@@ -53,6 +54,14 @@ def test_the_rule_for_mirroring(flipped, stacked, mirror):
     fitter.cross_validate.return_value = right("111110 111110", flipped, stacked)
     store = DescriptorStore(None, DAFS(extractor=IDT()), None)
     assert settle_mirroring(store, None, fitter, published=False)[0].features.mirror is mirror
+
+
+def test_with_enough_other_videos_the_encoder_that_validates_is_the_models(tiny_set, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "ENOUGH_FOR_ENCODERS", 12)
+    seen, fit = [], fitting.fit_encoder
+    monkeypatch.setattr(fitting, "fit_encoder", lambda *a, **k: (seen.append(tuple(a[2])), fit(*a, **k))[1])
+    assert train(tiny_set, tmp_path)[0]["score"] == 100
+    assert [len(clips) for clips in set(seen)] == [12]
 
 
 def test_test_videos_do_not_move_the_model(tiny_set, tmp_path):

@@ -62,6 +62,8 @@ def test_the_working_format_is_the_median_within_limits():
 
 
 def test_nearly_equal_rates_give_one_working_format():
+    for rates, usual in (([25] * 5 + [30] * 4, 30), ([25] * 4 + [30] * 5, 30), ([10, 15, 20, 25, 30], 20)):
+        assert VideoReader().fitted_to([VideoInfo((240, 320), 1, rate, 9) for rate in rates]).rate == usual
     assert len({VideoReader().fitted_to([VideoInfo((240, 320), 1, rate, 9)]) for rate in (29.86, 29.97, 30)}) == 1
 
 

@@ -26,8 +26,9 @@ from actrec.cache.row_format import Precision, RowFormat
 from actrec.cache.store import Cache, make_key
 from actrec.core.descriptors import Descriptors
 from actrec.core.errors import ActrecError, VideoError
-from actrec.features.base import BatchExtractor, Features, Version, View
+from actrec.features.base import BatchExtractor, Extractor, Features, Version, View
 from actrec.video.file import VideoFile, content_of
+from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
 
 log = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class DescriptorStore:
     @cached_property
     def _extractor_key(self) -> str:
         base, window = self.features.base, [self.window] if self.window else []
-        if self.reader.short_side and not any(version.transform for version in self.features.versions):
+        if self.reader.short_side:
             base = base.at_side(self.reader.short_side)
         return make_key(*base.key, self.reader, self._precision, self.thinning, *window)
 
@@ -129,6 +130,9 @@ class DescriptorStore:
     def sample_key(self) -> str:
         """The same for `sample`."""
         return self.key
+
+    def extractor_for(self, video: VideoInfo) -> Extractor:
+        return self.features.base.at_side(min(self.reader.shape(video))).paced(self.window or self.reader.length(video))
 
     def path(self, video: VideoFile, version: Version) -> Path:
         return self.cache.path("descriptors", make_key(self._extractor_key, video.digest, version.key))
@@ -154,7 +158,7 @@ class DescriptorStore:
         step = math.gcd(*(version.stride for version in versions))
         extractor = self.features.base
         if extractor.reads_video:
-            extractor = extractor.paced(self.window or self.reader.length(extractor.inspect(video)))
+            extractor = self.extractor_for(extractor.inspect(video))
         with ExitStack() as entries:
             running = []
             for version, frames in zip(versions, tee(self.reader.frames(video, step), len(versions)), strict=True):

@@ -47,7 +47,7 @@ class RowFormat:
         return rows
 
     def unpack(self, rows: np.ndarray, frames: int) -> Descriptors:
-        rows = np.asarray(rows)
+        rows = np.ascontiguousarray(rows)
         if self.stored.startswith("uint"):
             values = _from_codes(*self._coded(rows), self.stored == "uint4")
         else:

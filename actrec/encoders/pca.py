@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from actrec.core.linalg import BLOCK_COLUMNS, combine, gram, inner
 
-CHUNK_ROWS = 16384
+CHUNK_ROWS = 2048
 MANY_ROWS = 4096
 LONG_VECTOR = 16384
 
@@ -36,12 +36,12 @@ def _leading_eigenvectors(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def fit_pca(x: Tensor, n_components: int) -> PCA:
-    """From the covariance of `x` (n, d), summed in float64."""
-    mean = torch.stack([chunk.double().sum(0) for chunk in x.split(CHUNK_ROWS)]).sum(0) / len(x)
+    """From the covariance of `x` (n, d), whose chunks are summed in float64."""
+    mean = torch.stack([chunk.sum(0, dtype=torch.float64) for chunk in x.split(CHUNK_ROWS)]).sum(0) / len(x)
     scatter = mean.new_zeros(len(mean), len(mean))
     for chunk in x.split(CHUNK_ROWS):
-        centred = chunk - mean
-        scatter += centred.T @ centred
+        centred = (chunk - mean.to(x.dtype)).T.contiguous()
+        scatter += inner(centred, centred)
     return PCA(mean.float(), _leading_eigenvectors(scatter)[1][:n_components].float())
 
 

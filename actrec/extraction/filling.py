@@ -15,8 +15,8 @@ log = logging.getLogger(__name__)
 
 
 def expected_rows(store: DescriptorStore, info: VideoInfo, version: Version) -> int:
-    frames, extractor = store.reader.length(info, version.stride), store.features.base.paced(store.reader.length(info))
-    return extractor.typical_rows(frames, store.reader.shape(info)) // store.thinning
+    frames = store.reader.length(info, version.stride)
+    return store.extractor_for(info).typical_rows(frames, store.reader.shape(info)) // store.thinning
 
 
 def missing_bytes(store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo]) -> int:

@@ -8,10 +8,10 @@ from pydantic.dataclasses import dataclass
 
 from actrec.core.settings import STRICT
 from actrec.features.base import BatchExtractor, Extractor, Features, Version, View
-from actrec.features.idt import IDT
+from actrec.features.idt.extractor import IDT, LARGE_SIDE
 from actrec.features.transforms import Transform
 
-FOR_STACKING = IDT(skip_finest_from=200, budget=5500)
+FOR_STACKING = IDT(skip_finest_from=LARGE_SIDE, budget=5500)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)

@@ -25,7 +25,7 @@ from actrec.video.flow import Level, pyramid
 
 TYPICAL_ROWS_PER_CELL = 0.05  # a frame, on UCF-101
 LEAST_PER_FRAME = 16
-SMALL_SIDE = 100
+SMALL_SIDE, LARGE_SIDE = 100, 200
 WITHOUT_SHORTCUTS: dict[str, Any] = {
     "homography": "reference",
     "compensation": "warp",
@@ -41,8 +41,9 @@ class IDT(Extractor):
     """Dense trajectories with shape, HOG, HOF, MBHx and MBHy descriptors, less the camera's motion.
 
     A track makes `length` steps from a grid of `spacing`, whose gaps are filled every `seed_every` frames. Its
-    histograms cover a square of side `window`, in `cells` x `cells` x `time_cells` cells. The last four settings
-    are shortcuts, which docs/methods.md explains. `WITHOUT_SHORTCUTS` gives the authors' method, less SURF.
+    histograms cover a square of side `window`, in `cells` x `cells` x `time_cells` cells. The settings from
+    `homography` on are shortcuts, which docs/methods.md explains. `WITHOUT_SHORTCUTS` gives the authors' method, less
+    SURF. The `budget` acts through `paced`, so only where a video's length is known: in training and prediction.
     """
 
     length: PositiveInt = 15
@@ -80,10 +81,10 @@ class IDT(Extractor):
         return self.length + 1
 
     def at_side(self, side: int) -> "IDT":
-        """Small frames have too few levels and tracks to spare any, so `octaves` is off, and with it all that thins."""
+        """Small frames have no levels or tracks to spare. The finest is kept at their size under any usual limit."""
         if side >= SMALL_SIDE or not self.octaves:
             return self
-        return replace(self, octaves=False, budget=None, per_frame=None, skip_finest_from=self.skip_finest_from or 200)
+        return replace(self, octaves=False, budget=None, skip_finest_from=self.skip_finest_from or LARGE_SIDE)
 
     def paced(self, n_frames: int) -> "IDT":
         if not self.budget:
