@@ -7,8 +7,9 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
+
+from actrec.core.threads import one_torch_thread
 
 HEADING = f"{'work':44} {'peer':22} {'ours s':>8} {'peer s':>8} {'ratio':>7} {'target':>7}  agreement"
 
@@ -55,10 +56,5 @@ def alike(ours: Any, theirs: Any, least: float = 0.999) -> tuple[str, bool]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with one_torch_thread(), threadpool_limits(1):
+        yield

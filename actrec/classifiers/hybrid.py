@@ -1,6 +1,7 @@
 """The hybrid classifier of de Souza et al. (ECCV 2016, section 4): a reduction, then a small network."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
@@ -20,6 +21,7 @@ from actrec.core.linalg import has_bfloat16
 from actrec.core.settings import checked, describe
 from actrec.core.stage import State, section
 from actrec.core.task import Task
+from actrec.core.threads import one_torch_thread
 from actrec.encoders.pca import Projection, fit_whitening
 from actrec.lightning.options import TrainerOptions
 
@@ -33,6 +35,7 @@ BYTES_PER_WEIGHT = 16  # a float32, Adam's two averages, and a copy or a gradien
 CPU_STACK_BYTES = 2 * 10**9
 GPU_STACK_SHARE = 0.4
 MAX_STACK = 32
+SMALL_EPOCH = 3 * 10**8  # videos times weights: below this, threads spend more time waiting than they save
 CPU_STACK_UNITS = 8192  # a wider stack's activations would no longer stay in the processor's cache
 
 
@@ -215,13 +218,15 @@ class HybridClassifier(Classifier):
                 yield member, *self._train_alone(member, state, rate, inputs, data, held_out)
             return
         size, options = self.stack_size(n_inputs, n_classes, device), data.trainer
+        is_small = len(inputs) * self._n_weights(n_inputs, n_classes) < SMALL_EPOCH
         for stack in (waiting[first : first + size] for first in range(0, len(waiting), size)):
             mixed = self._mixed(device)
             module = StackModule(
                 stack, start, data.task, rate=rate, device=device, mixed=mixed, drops_inputs=self._in_span
             )
             batches = module.data(inputs, data.targets, held_out=held_out, batch_size=self.batch_size)
-            fit(module, batches, epochs=stack[0].epochs, validate=bool(held_out), device=device, options=options)
+            with one_torch_thread() if is_small else nullcontext():
+                fit(module, batches, epochs=stack[0].epochs, validate=bool(held_out), device=device, options=options)
             trained, options = zip(stack, module.network.members(), module.curves, strict=True), options.unrecorded()
             module.release()
             yield from trained

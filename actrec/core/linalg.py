@@ -35,9 +35,9 @@ def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
 def rows_at_once(device: torch.device) -> int:
     """The size of a block of descriptors: few enough for a CPU's cache, or enough to fill a GPU.
 
-    Rows of 1,024 values would all compete for the same sets of the cache.
+    Rows of 2,048 values would all compete for the same sets of the cache.
     """
-    return 1088 if device.type == "cpu" else 2**19
+    return 2112 if device.type == "cpu" else 2**19
 
 
 def is_plain(*tensors: Tensor) -> bool:

@@ -134,6 +134,15 @@ lowest = _llvm_call("vector.reduce.fmin", types.float32)
 highest = _llvm_call("vector.reduce.fmax", types.float32)
 
 
+def _total(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    for distance in (8, 4, 2, 1):
+        value = builder.fadd(value, _shuffle(builder, value, value, [lane ^ distance for lane in range(LANES)]))
+    return builder.extract_element(value, ir.IntType(32)(0))
+
+
+total = _lanewise(types.float32, _total, 1)
+
+
 def _power_of_two(builder: ir.IRBuilder, whole: ir.Value) -> ir.Value:
     integers = ir.VectorType(ir.IntType(32), LANES)
     biased = builder.add(builder.fptosi(whole, integers), integers([127] * LANES))

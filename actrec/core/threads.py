@@ -17,6 +17,16 @@ Spread = Callable[..., Iterator[Any]]
 
 
 @contextmanager
+def one_torch_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
 def single_threaded_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
     """A job to a thread is faster than torch's threads on each operation, and its sums do not depend on `workers`."""
     threads = torch.get_num_threads()

@@ -16,7 +16,6 @@ from actrec.core.threads import Spread, spreading
 
 Kind = Literal["global", "class_specific", "agglomerative"]
 
-BLOCK_CHUNKS = 2
 MIN_ROWS_PER_WORD = 3
 SEEDING_ROWS_PER_WORD = 16
 
@@ -85,7 +84,7 @@ def seed_words(x: Tensor, n_words: int, generator: torch.Generator) -> Tensor:
 
 def lloyd(x: Tensor, words: Tensor, n_iterations: int, spread_over: Spread = map) -> Tensor:
     """Move each word to the mean of its rows, until none moves. A word that draws no rows stays where it is."""
-    n_chunks = math.ceil(len(x) / (BLOCK_CHUNKS * rows_at_once(x.device)))
+    n_chunks = math.ceil(len(x) / rows_at_once(x.device))
     chunks = x.tensor_split(n_chunks + n_chunks % 2 if n_chunks > 1 else 1)  # even, so that no thread is left with one
     for _ in range(n_iterations):
         gathered = iter((spread_over if len(chunks) > 1 else map)(Codebook(words).gather, chunks))

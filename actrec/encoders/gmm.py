@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from actrec.core.linalg import inner, rows_at_once
 from actrec.core.threads import Spread, spreading
 
-BLOCK_CHUNKS = 8
+BLOCK_CHUNKS = 4
 PADDING = 64  # oneDNN compiles, and keeps, a kernel for each new number of rows
 NEGLIGIBLE_POSTERIOR = 1e-3  # of its component's mean
 MANY_COMPONENTS = 32  # with fewer, skipping saves no time

@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from actrec.core.compiling import kernel
-from actrec.core.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, load_four, maximum, splat, store
+from actrec.core.simd import LANES, aligned_zeros, bits, exp, highest, inline, load, maximum, splat, store, total
 
 LEAST_POSTERIOR = 1e-12
 
@@ -31,7 +31,7 @@ def fill_powers(x: np.ndarray, more: np.ndarray, centre: np.ndarray, extra: np.n
 
 
 @inline
-def _softmax_rows(logits: np.ndarray, scales: np.ndarray, masses: np.ndarray, scratch: np.ndarray) -> None:
+def _softmax_rows(logits: np.ndarray, scales: np.ndarray, masses: np.ndarray) -> None:
     """Each row times its scale becomes its softmax, which is added to `masses`."""
     for row in range(len(scales)):
         peaks, totals = splat(-np.inf), splat(0)
@@ -42,26 +42,24 @@ def _softmax_rows(logits: np.ndarray, scales: np.ndarray, masses: np.ndarray, sc
             share = exp(load(logits, (row, x)) - peak)
             store(logits, (row, x), share)
             totals += share
-        store(scratch, (0,), totals)
-        store(
-            scratch,
-            (0,),
-            load_four(scratch, (0,)) + load_four(scratch, (4,)) + load_four(scratch, (8,)) + load_four(scratch, (12,)),
-        )
-        scales[row] = 1 / (scratch[0] + scratch[1] + scratch[2] + scratch[3])
+        scales[row] = scale = np.float32(1) / total(totals)
         for x in range(0, len(masses), LANES):
-            store(masses, (x,), load(masses, (x,)) + load(logits, (row, x)) * scales[row])
+            store(masses, (x,), load(masses, (x,)) + load(logits, (row, x)) * scale)
 
 
 @inline
 def _add_rows(shares: Any, scales: Any, bars: Any, powers: Any, scratch: Any, totals: Any) -> None:
+    whole = powers.shape[1] // LANES * LANES
     for row in range(len(scales)):
-        for column in range(powers.shape[1]):
-            scratch[column] = powers[row, column] * scales[row]
+        scale = scales[row]
+        for x in range(0, whole, LANES):
+            store(scratch, (x,), load(powers, (row, x)) * scale)
+        for column in range(whole, powers.shape[1]):
+            scratch[np.uint64(column)] = powers[row, np.uint64(column)] * scale
         for start in range(0, len(bars), 4 * LANES):
             marks = np.uint64(0)
             for x in range(start, min(start + 4 * LANES, len(bars)), LANES):
-                marks |= bits(load(shares, (row, x)) * scales[row] > load(bars, (x,))) << np.uint64(x - start)
+                marks |= bits(load(shares, (row, x)) * scale > load(bars, (x,))) << np.uint64(x - start)
             while marks:
                 component = np.uint64(start) + trailing_zeros(marks)
                 share, marks = shares[row, component], marks & (marks - np.uint64(1))
@@ -78,7 +76,7 @@ def add_weighted(logits: np.ndarray, powers: np.ndarray, negligible: float, sums
     width = -(-powers.shape[1] // LANES) * LANES
     scales, bars = np.empty(len(powers), np.float32), aligned_zeros(logits.shape[1], np.float32)
     scratch, totals = aligned_zeros(width, np.float32), aligned_zeros(len(bars) * width, np.float32).reshape(-1, width)
-    _softmax_rows(logits, scales, bars, scratch)
+    _softmax_rows(logits, scales, bars)
     for component in range(len(bars)):
         bars[component] = max(bars[component] * negligible / len(powers), LEAST_POSTERIOR)
     _add_rows(logits, scales, bars, powers, scratch, totals)

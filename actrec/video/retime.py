@@ -4,7 +4,7 @@ Repeating frames would make all motion stop and start, which trajectories take f
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import cv2
 import numpy as np
@@ -19,16 +19,21 @@ MIN_FLOW_SIDE = 32
 NEAR = 0.02
 
 
-def _flow(before: LazyFrame, after: LazyFrame) -> np.ndarray:
+def _flow(solver: Callable[[], cv2.DISOpticalFlow], before: LazyFrame, after: LazyFrame) -> np.ndarray:
     first, second = (cv2.cvtColor(convert()[..., :3], cv2.COLOR_RGB2GRAY) for convert in (before, after))
     if min(first.shape) < MIN_FLOW_SIDE:
         return np.zeros((*first.shape, 2), np.float32)
-    return cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(first, second, None)  # type: ignore[call-overload]
+    solver().setFinestScale(1)  # the preset's, which a call on a small frame changes
+    return solver().calc(first, second, None)  # type: ignore[call-overload]
+
+
+@lru_cache(2)
+def _grid(height: int, width: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
 
 
 def _between(before: LazyFrame, after: LazyFrame, flow: LazyFrame, share: float) -> np.ndarray:
-    height, width = flow().shape[:2]
-    grid = np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
+    grid = _grid(*flow().shape[:2])
     first, second = (
         cv2.remap(convert(), grid + flow() * way, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         for convert, way in ((before, -share), (after, 1 - share))
@@ -41,8 +46,9 @@ def retimed(frames: Iterator[LazyFrame], timing: VideoInfo, step: float) -> Iter
     if (first := next(frames, None)) is None:
         return
     before, start, given = cache(first), 0.0, 0
+    solver = cache(partial(cv2.DISOpticalFlow.create, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM))
     for index, after in enumerate(map(cache, frames), start=1):
-        end, flow = timing.since_start(index), cache(partial(_flow, before, after))
+        end, flow = timing.since_start(index), cache(partial(_flow, solver, before, after))
         while given * step < end - NEAR * step:
             share = (given * step - start) / (end - start)
             if end - start > MAX_GAP_SECONDS or share < NEAR:  # a pause, as in a recording of a screen
