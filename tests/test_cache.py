@@ -76,8 +76,8 @@ def test_dafs_stacks_each_stride_plain_and_mirrored(store, video):
 
 
 def test_a_budget_is_spread_over_a_video_or_over_each_window_of_it(store, tmp_path):
-    scene = texture(np.random.default_rng(0), 120, 160)
-    frames = [np.vstack([np.roll(scene[:60], n, 1), np.roll(scene[60:], -n, 1)]) for n in range(75)]
+    bands = np.split(texture(np.random.default_rng(0), 120, 200), 4)  # no camera could explain their motion
+    frames = [np.vstack([np.roll(band, n * (-1) ** row, 1) for row, band in enumerate(bands)]) for n in range(75)]
     video = VideoFile(write_video(tmp_path / "busy.avi", [np.dstack([frame] * 3) for frame in frames]))
     counts = []
     for budget, window in ((None, None), (1200, None), (1200, 45)):

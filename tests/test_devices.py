@@ -47,7 +47,7 @@ def test_the_cpus_own_kernels_are_torchs(seed, size, spread):
             values.numpy().copy(), powers.numpy(), negligible, sums := torch.zeros_like(expected).numpy()
         )
         allowed = (negligible + 1e-4) * values.double().softmax(1).sum(0)[:, None] + 1e-9
-        assert ((expected - sums).abs() <= allowed).all()
+        assert ((expected - torch.as_tensor(sums)).abs() <= allowed).all()
 
 
 def test_a_gram_matrix_is_whole_though_half_is_computed(monkeypatch):

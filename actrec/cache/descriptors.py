@@ -100,9 +100,17 @@ class DescriptorStore:
     thinning: int = 1
     window: int | None = None
 
+    @cached_property
+    def _extractor(self) -> Extractor:
+        """As it acts at the working size, if all videos are brought to one."""
+        base, reader = self.features.base, self.reader
+        return base.at_side(reader.short_side) if reader.short_side and not reader.least_side else base
+
     @property
     def _precision(self) -> Precision:
-        return self.features.usual_precision if self.precision == "auto" else self.precision
+        """Frames that are too small for shortcuts give few rows, which are worth their bytes."""
+        usual = self.features.usual_precision if self._extractor is self.features.base else "uint8"
+        return usual if self.precision == "auto" else self.precision
 
     @cached_property
     def form(self) -> RowFormat:
@@ -111,10 +119,8 @@ class DescriptorStore:
 
     @cached_property
     def _extractor_key(self) -> str:
-        base, window = self.features.base, [self.window] if self.window else []
-        if self.reader.short_side:
-            base = base.at_side(self.reader.short_side)
-        return make_key(*base.key, self.reader, self._precision, self.thinning, *window)
+        window = [self.window] if self.window else []
+        return make_key(*self._extractor.key, self.reader, self._precision, self.thinning, *window)
 
     @cached_property
     def key(self) -> str:
