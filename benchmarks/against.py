@@ -12,13 +12,21 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from commands import ACTREC, Cost, measure
+from commands import ACTREC, measure
 
 
-def run(checkout: Path, command: list[str]) -> Cost:
+def megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def run(checkout: Path, command: list[str]) -> dict[str, float]:
     os.environ["PYTHONPATH"] = str(checkout.resolve())
     with tempfile.TemporaryDirectory() as folder:
-        return measure("-P", *ACTREC, *command, f"cache_dir={folder}/cache", f"output_dir={folder}/run")
+        cost = measure("-P", *ACTREC, *command, f"cache_dir={folder}/cache", f"output_dir={folder}/run")
+        return cost._asdict() | {
+            "cache_mb": megabytes(Path(folder, "cache")),
+            "model_mb": megabytes(Path(folder, "run/model")),
+        }
 
 
 def main() -> None:
@@ -29,8 +37,8 @@ def main() -> None:
     options = parser.parse_args()
     runners = [partial(run, checkout, options.command) for checkout in (Path(__file__).parents[1], options.other)]
     ours, theirs = zip(*([runner() for runner in runners] for _ in range(options.rounds)), strict=True)
-    for name in Cost._fields:
-        now, then = (median(getattr(cost, name) for cost in costs) for costs in (ours, theirs))
+    for name in (name for name in theirs[0] if theirs[0][name]):
+        now, then = (median(cost[name] for cost in costs) for costs in (ours, theirs))
         print(f"{name:12} {now:8.1f} against {then:8.1f}: {now / then:.2f}")
 
 

@@ -11,16 +11,25 @@ from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
+import av
 import cv2
+import numpy as np
 from commands import ACTREC, Cost, measure
 from material import Material
 from timing import Row, race
 
 import actrec
+from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.store import Cache
 from actrec.core.hardware import available_cores
+from actrec.extraction.workers import one_opencv_thread
+from actrec.features.base import Features
+from actrec.features.dafs import DAFS
+from actrec.features.idt import IDT
+from actrec.video.file import VideoFile
 from actrec.video.index import probe
-from actrec.video.reader import VideoReader
-from actrec.video.writer import write_video
+from actrec.video.reader import MAX_SHORT_SIDE, VideoReader
+from actrec.video.writer import RATE, write_video
 
 CPP_TOOL_YARDSTICKS = 6.0
 YARDSTICK_EVERY = 30
@@ -89,6 +98,35 @@ def other_sizes(material: Material) -> Iterator[Row]:
             for copy, path in copies.items():
                 write_video(copy, (cv2.resize(frame, size) for frame in VideoReader().frames(path)))
             yield _in_yardsticks("{}x{}".format(*size), list(copies), "idt", None)
+
+
+def full_hd(material: Material) -> Iterator[Row]:
+    """A user's 1080p H.264, which is brought down to 240 pixels as it is read. The peer is that reading alone."""
+    reader = VideoReader(short_side=MAX_SHORT_SIDE)
+    with tempfile.TemporaryDirectory() as folder, one_opencv_thread():
+        video, grain = Path(folder, "clip.mp4"), np.random.default_rng(0).integers(0, 8, (1200, 1920, 3), np.uint8)
+        frames = enumerate(VideoReader().frames(_paths(material, 1)[0]))
+        with av.open(str(video), "w") as container:
+            stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast"})
+            stream.width, stream.height, stream.bit_rate = 1920, 1080, 12_000_000
+            for n, frame in frames:
+                grainy = cv2.add(cv2.resize(frame, (1920, 1080)), grain[n * 7 % 120 :][:1080])
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(grainy, np.uint8), format="rgb24")))
+            container.mux(stream.encode())
+
+        def whole(features: Features) -> None:
+            DescriptorStore(Cache(Path(tempfile.mkdtemp(dir=folder))), features, reader).complete(VideoFile(video))
+
+        kinds = {"idt": IDT(), "idt_dafs": DAFS()}
+        reading, *others = race(
+            lambda: sum(1 for _ in reader.frames(video)), *(partial(whole, x) for x in kinds.values())
+        )
+        rate = 8e-6 * video.stat().st_size * RATE / reading.output
+    for name, ours in zip(kinds, others, strict=True):
+        note = (
+            f"reading is {reading.seconds / ours.seconds:.0%} of {1000 * ours.seconds / reading.output:.1f} ms a frame"
+        )
+        yield Row(f"{name}, 1080p at {rate:.0f} Mbit/s", "reading alone", ours.seconds, reading.seconds, 0.5, note)
 
 
 def dafs(material: Material) -> Iterator[Row]:

@@ -22,7 +22,8 @@ from timing import HEADING
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(extraction.idt, extraction.idt_reference, extraction.other_sizes, extraction.dafs, extraction.predict),
+        *(extraction.idt, extraction.idt_reference, extraction.other_sizes, extraction.full_hd),
+        *(extraction.dafs, extraction.predict),
         *(encoding.fisher, encoding.fisher_from_cache, encoding.gmm, encoding.codebook, encoding.vlad, encoding.hfv),
         *(classifying.svm, classifying.reduction, backbones.backbones),
     )
