@@ -35,10 +35,12 @@ def plain_copy(state):
     return nn.Sequential(*layers).double()
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64(monkeypatch, device):
+@pytest.mark.parametrize(("device", "triton"), [("cpu", False), ("cuda", False), ("cuda", True)])
+def test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64(monkeypatch, device, triton):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+    if not triton:
+        monkeypatch.setattr(dense, "_fused_step", lambda _: None)
     monkeypatch.setattr(dense, "BLOCK_VALUES", 1)  # so that the 150 units take three blocks
     states = [initial_state([20, 150, 150, 3], torch.Generator().manual_seed(seed)) for seed in range(3)]
     plain, stack = [plain_copy(state) for state in states], Network.stacked(states).to(device)
@@ -67,7 +69,7 @@ import pytest
 from actrec.classifiers import adam_kernel, dense
 from tests import test_stacks
 dense._fused_step, dense.Dense.gradient = lambda _: adam_kernel.fused_step, None
-test_stacks.{test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64.__name__}(pytest.MonkeyPatch(), "cpu")
+test_stacks.{test_a_stack_trains_as_torchs_layers_and_adam_do_in_float64.__name__}(pytest.MonkeyPatch(), "cpu", True)
 """
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=CHECKOUT, env=os.environ | {"TRITON_INTERPRET": "1"}, check=False

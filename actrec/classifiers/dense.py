@@ -70,7 +70,7 @@ class Dense(nn.Module):
             some = slice(layer, layer + layers)
             for row in range(0, width, rows):
                 units = slice(row, row + rows)
-                yield (some, units), stacked_inner(outer[some, :, units].mT, inner[some].mT).float()
+                yield (some, units), stacked_inner(outer[some, :, units].mT, inner[some].mT).float().contiguous()
 
 
 @cache

@@ -13,6 +13,8 @@ BUSY_FOOTAGE = 1.3  # times the typical size
 
 def within_the_disk(experiment: Experiment) -> Experiment:
     """The experiment, or one that stores only vectors. Work that needs descriptors is left, to be refused later."""
+    if not experiment.checked_videos.infos:
+        return experiment
     sizes = {
         name: size
         for name, each in experiment.extractions.items()

@@ -177,9 +177,8 @@ def _equations(
     # Finding all the boxes first takes their long reductions off the path of the branches in `_sample`.
     for block in range(len(boxes)):
         u, v, inside = _displacements(flow, y, block * LANES)
-        if 0 < y < height - 1 and bits(inside & (maximum(absolute(u), absolute(v)) < 1)) == bits(
-            inside
-        ):  # the usual case
+        slow = inside & (maximum(absolute(u), absolute(v)) < 1)
+        if 0 < y < height - 1 and bits(slow) == bits(inside):  # the usual case
             boxes[block, 0], boxes[block, 1], boxes[block, 2], boxes[block, 3] = -1, 3, -1, 3
             continue
         boxes[block, 0], boxes[block, 1] = _whole_range(u, inside)

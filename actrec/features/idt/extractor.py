@@ -81,7 +81,10 @@ class IDT(Extractor):
         return self.length + 1
 
     def at_side(self, side: int) -> "IDT":
-        """Small frames have no levels or tracks to spare. The finest is kept at their size under any usual limit."""
+        """Small frames have no levels or tracks to spare.
+
+        They do not reach `LARGE_SIDE`, so that stands for no limit. It is the one that released cache keys hold.
+        """
         if side >= SMALL_SIDE or not self.octaves:
             return self
         return replace(self, octaves=False, budget=None, skip_finest_from=self.skip_finest_from or LARGE_SIDE)
