@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from actrec import Recognizer
+from actrec.api import Settings, build
 from actrec.cache.descriptors import DescriptorStore
 from actrec.core.errors import ActrecError, VideoError
+from actrec.datasets.folder import Folder
 from actrec.features.dafs import DAFS
 from actrec.features.idt import IDT
 from actrec.training import fitting
@@ -62,6 +64,23 @@ def test_with_enough_other_videos_the_encoder_that_validates_is_the_models(tiny_
     monkeypatch.setattr(fitting, "fit_encoder", lambda *a, **k: (seen.append(tuple(a[2])), fit(*a, **k))[1])
     assert train(tiny_set, tmp_path)[0]["score"] == 100
     assert [len(clips) for clips in set(seen)] == [12]
+
+
+def test_paired_folds_share_an_encoder_that_saw_neither(tiny_set, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "ENOUGH_FOR_ENCODERS", 1)
+    experiment = build(Folder(root=tiny_set / "train"), Settings(cache_dir=tmp_path))
+    monkeypatch.setattr(fitting, "fit_encoder", lambda _encoder, _store, clips, *a, **k: frozenset(clips))
+    splits = experiment.checked_videos.dataset.splits
+    seen = [experiment.fitter(split.train).encoder(None, None) for split in splits]
+    assert (len(splits), len(set(seen))) == (5, 3)
+    assert all(len(clips) == 9 and clips.isdisjoint(split.test) for clips, split in zip(seen, splits, strict=True))
+
+
+def test_a_class_that_the_first_fold_loses_whole_settles_mirroring_at_once():
+    fitter = Mock(task=Mock(classes=["a", "b"]), targets=np.eye(2, dtype=bool).repeat(3, axis=0))
+    fitter.cross_validate.side_effect = [np.array([[1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 0, 0]], bool)]
+    _, notes = settle_mirroring(DescriptorStore(None, DAFS(), None), None, fitter, published=False)
+    assert notes == ["Mirroring is off: direction matters to b."]
 
 
 def test_test_videos_do_not_move_the_model(tiny_set, tmp_path):

@@ -55,7 +55,7 @@ def test_all_splits_share_one_pass_and_a_thin_sample_is_still_full(tiny_set, tmp
     )
     assert metrics["score"] == 100
     assert passes.count(1) == 15
-    assert sizes == [200] * 11  # six models and their scouts, of which the last is the first split's
+    assert sizes == [200] * 9  # for six models, and three that validate pairs of them; the last model takes the first's
 
 
 def test_a_disk_with_room_for_vectors_alone_gets_those_and_the_summary_says_so(tiny_set, tmp_path, monkeypatch, capsys):

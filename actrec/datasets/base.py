@@ -16,6 +16,8 @@ from actrec.core.task import Metric, Task
 from actrec.video.file import VideoFile
 from actrec.video.paths import VIDEO_SUFFIXES
 
+MIN_SHARED_FOLDS = 5
+
 
 @dataclasses.dataclass(frozen=True)
 class Clip(VideoFile):
@@ -83,6 +85,17 @@ class Dataset:
     def models(self) -> list[tuple[Sequence[Clip], Sequence[Clip]]]:
         """The training and test clips of each model that a run fits."""
         return [*((train, test) for _, train, test in self.splits), *([(self.clips, ())] if self.own_split else [])]
+
+    def folds_within(self, train: Sequence[Clip]) -> list[Sequence[Clip]]:
+        """If these clips are the training set of one of our folds, the other folds, for it to validate on.
+
+        Folds pair up, and each comes first for its partner. So the two hold out the same clips, and share an encoder.
+        """
+        own = next((index for index, split in enumerate(self.splits) if split.train == train), None)
+        if own is None or not self.own_split or len(self.splits) < MIN_SHARED_FOLDS:
+            return []
+        others = sorted(set(range(len(self.splits))) - {own}, key=lambda index: (index != own ^ 1, index))
+        return [self.splits[index].test for index in others]
 
     def name_of(self, train: Sequence[Clip]) -> str:
         """Of the model that is trained on these clips, for its logs."""

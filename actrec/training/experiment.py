@@ -146,6 +146,7 @@ class Experiment:
         return Fitter(
             clips=self.checked_videos.readable(clips),
             task=self.checked_videos.dataset.task,
+            shared_folds=self.checked_videos.dataset.folds_within(clips),
             transfer=self.transfer,
             workers=self.workers,
             seed=self.seed,

@@ -44,10 +44,14 @@ class CachedBranch(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Fitter:
-    """Sees the training `clips` and no others. Its methods take unfitted stages and leave them so."""
+    """Sees the training `clips` and no others. Its methods take unfitted stages and leave them so.
+
+    `shared_folds` replace its own, if they leave every class some clips to train on.
+    """
 
     clips: Sequence[Clip]
     task: Task
+    shared_folds: Sequence[Sequence[Clip]] = ()
     transfer: Transfer | None = None
     workers: int
     seed: int
@@ -59,10 +63,14 @@ class Fitter:
 
     @cached_property
     def folds(self) -> list[np.ndarray]:
+        shared = [np.flatnonzero([clip in held for clip in self.clips]) for held in map(set, self.shared_folds)]
+        if shared and all(len(fold) and np.delete(self.targets, fold, 0).any(0).all() for fold in shared):
+            return shared
         return held_out_folds(self.clips, seed=self.seed) or held_out_folds(loosened(self.clips), seed=self.seed)
 
     def without(self, fold: np.ndarray) -> "Fitter":
-        return replace(self, clips=[self.clips[row] for row in np.setdiff1d(np.arange(len(self.clips)), fold)])
+        rest = np.setdiff1d(np.arange(len(self.clips)), fold)
+        return replace(self, clips=[self.clips[row] for row in rest], shared_folds=())
 
     @property
     def _hides_first_fold(self) -> bool:
@@ -135,19 +143,27 @@ class Fitter:
         fit(fitted := deepcopy(unfitted))
         return fitted
 
-    def cross_validate(self, encoder: Encoder, plain: DescriptorStore, flipped: DescriptorStore) -> np.ndarray:
+    def cross_validate(
+        self, encoder: Encoder, plain: DescriptorStore, flipped: DescriptorStore, *, first_only: bool = False
+    ) -> np.ndarray:
         """Which clips (3, n) a linear SVM gets right while they are held out.
 
         One that is trained on plain videos judges those, and then flipped ones. The last has both, pooled.
+        With `first_only`, only that fold is flipped and judged, and there is no last.
         """
-        judge, stores = LinearSVM(), (plain, flipped)
+        judge, folds = LinearSVM(), self.folds[:1] if first_only else self.folds
 
         def compute() -> dict[str, Tensor]:
-            apart = [encode(encoder, store, self.clips, workers=self.workers) for store in stores]
-            trials = apart, [nn.functional.normalize(apart[0] + apart[1])]
-            scores = [judge.cross_validate(versions, self.targets, self.folds, self.device) for versions in trials]
+            own, rows = (
+                encode(encoder, plain, self.clips, workers=self.workers),
+                folds[0] if first_only else np.arange(len(self.clips)),
+            )
+            images = torch.zeros_like(own)
+            images[rows] = encode(encoder, flipped, [self.clips[row] for row in rows.tolist()], workers=self.workers)
+            trials = [[own, images]] if first_only else [[own, images], [nn.functional.normalize(own + images)]]
+            scores = [judge.cross_validate(versions, self.targets, folds, self.device) for versions in trials]
             return {"scores": torch.as_tensor(np.concatenate(scores))}
 
-        key = make_key(*judge.key, [vectors_key(encoder, store) for store in stores], self.key, "pooled")
+        key = make_key(*judge.key, [vectors_key(encoder, store) for store in (plain, flipped)], self.key, first_only)
         scores = cached_tensors(plain.cache, plain.cache.path("validation", key), compute)["scores"].numpy()
         return np.array([top_is_right(self.targets, version) for version in scores])

@@ -11,6 +11,8 @@ from actrec.features.base import Extractor, Features, View
 from actrec.features.dafs import DAFS
 from actrec.training.fitting import Fitter
 
+CLEAR_LOSS = 3  # right answers of one class, all lost
+
 
 @dataclass(frozen=True)
 class _Flipped(Features):
@@ -73,7 +75,8 @@ def settle_mirroring(
     """Resolve `mirror="auto"`, and say why.
 
     A gain on validation videos is not enough by itself: gains in many classes could hide the merging of two. So it
-    stays off if a model of plain videos fails to recognise any class once that is flipped.
+    stays off if a model of plain videos fails to recognise any class once that is flipped. Where the first fold
+    makes that plain, the others are not flipped.
     """
     if not (options := _options(store.features)):
         return store, []
@@ -82,8 +85,13 @@ def settle_mirroring(
         return stacked, []
     if not fitter.folds:
         return plain, ["Mirroring is off: there are too few videos to validate it."]
-    right, right_flipped, right_pooled = fitter.cross_validate(fitter.encoder(encoder, plain), plain, flipped)
-    if names := [fitter.task.classes[label] for label in directional_classes(right, right_flipped, fitter.targets)]:
+    fitted, targets = fitter.encoder(encoder, plain), fitter.targets
+    right, right_flipped, *_ = fitter.cross_validate(fitted, plain, flipped, first_only=True)
+    labels = np.flatnonzero((targets[right].sum(0) >= CLEAR_LOSS) & ~targets[right_flipped].any(0))
+    if not len(labels):
+        right, right_flipped, right_pooled = fitter.cross_validate(fitted, plain, flipped)
+        labels = directional_classes(right, right_flipped, targets)
+    if names := [fitter.task.classes[label] for label in labels.tolist()]:
         return plain, [f"Mirroring is off: direction matters to {', '.join(names)}."]
     if right_pooled.sum() > right.sum():
         return stacked, ["Mirroring is on: it helped on validation videos."]
