@@ -26,7 +26,7 @@ def backbone_of(folder):
 def test_tuning_says_how_long_changes_its_layers_alone_and_is_cached(tiny_set, tmp_path, monkeypatch, capsys):
     call("extract", *overrides(tiny_set, tmp_path, *TUNED))
     said = capsys.readouterr().err
-    assert said.index("an epoch, and up to") < said.index("Choosing the epoch")
+    assert said.index("an epoch, and up to") < said.index("Extracting ")
     assert not list((tmp_path / "cache").glob("*/tuning/*/*"))
     monkeypatch.setattr(Tuner, "_train", lambda *_: pytest.fail("work was repeated"))
     train(tiny_set, tmp_path, *TUNED)

@@ -35,6 +35,7 @@ BYTES_PER_WEIGHT = 16  # a float32, Adam's two averages, and a copy or a gradien
 CPU_STACK_BYTES = 2 * 10**9
 GPU_STACK_SHARE = 0.4
 MAX_STACK = 32
+SHIFT_PRIOR_VIDEOS = 20
 SMALL_EPOCH = 3 * 10**8  # videos times weights: below this, threads spend more time waiting than they save
 CPU_STACK_UNITS = 8192  # a wider stack's activations would no longer stay in the processor's cache
 
@@ -293,6 +294,8 @@ class HybridClassifier(Classifier):
         """Become this network, given the curves of its `refit` and of the `choice` of its epochs on the first fold."""
         curves, epochs = {**choice, "refit_loss": refit["train_loss"]}, len(refit["train_loss"])
         fitted = [choice[name][:epochs][-1] for name in ("val_scale", "val_shift") if name in choice]
+        if fitted:  # a shift moves the bar for a label, which a few videos place less well than the training did
+            fitted[1] *= len(folds[0]) / (len(folds[0]) + SHIFT_PRIOR_VIDEOS)
         calibration = Calibration(*fitted, n_videos=len(folds[0]) if fitted else 0, multi_label=task.multi_label)
         self._keep(network, {name: torch.tensor(values) for name, values in curves.items()}, calibration)
 
