@@ -32,7 +32,7 @@ SPANS = list(columns(IDT().channels).values())
 
 def _rows(material: Material, size: int) -> Descriptors:
     """Consecutive rows of a few videos."""
-    videos = [chunk for clip in material.clips[::16] for chunk in material.store.chunks(clip)]
+    videos = [chunk for clip in material.clips[::4] for chunk in material.store.chunks(clip)]
     return Descriptors(*(array[:size].copy() for array in Descriptors.joined(videos)))
 
 
