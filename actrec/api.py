@@ -7,8 +7,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
@@ -23,19 +24,22 @@ from actrec.core.ownership import Kind, OutputFolder
 from actrec.core.settings import describe, faults_of
 from actrec.datasets.base import Source
 from actrec.datasets.listed import Data, source_for
+from actrec.datasets.table import Table
 from actrec.encoders.base import Encoder
 from actrec.encoders.fisher import FisherEncoder
 from actrec.evaluation.assessment import assess
 from actrec.evaluation.loggers import Tracker, as_tracker
-from actrec.evaluation.outputs import write_outputs
+from actrec.evaluation.outputs import TIMELINES_FILE, write_outputs
 from actrec.evaluation.results import MAIN, Result
 from actrec.lightning.options import CLASSIFIERS_OWN, TrainerOptions, checked_arguments
 from actrec.model.recognizer import Recognizer, StrPath
+from actrec.temporal.model import TemporalModel
 from actrec.training.disk import within_the_disk
 from actrec.training.end_to_end import EndToEnd
 from actrec.training.experiment import Experiment
-from actrec.training.inputs import InputSettings
+from actrec.training.inputs import OUTLINE_NAME, InputSettings
 from actrec.training.overview import Overview, overview
+from actrec.training.recordings import RecordingExperiment
 from actrec.training.transfer import Transfer, TransferSettings
 from actrec.video.writer import RATE
 
@@ -48,8 +52,11 @@ Labels = Iterable[object] | None
 class Settings(InputSettings):
     """The keyword arguments of `check`, `train` and `fit`: the command line's settings, as objects."""
 
+    of_clips: ClassVar[tuple[str, ...]] = (*InputSettings.of_clips, "transfer", "end_to_end")
+
     encoder: Encoder = Field(default_factory=FisherEncoder)
     classifier: Annotated[Classifier, BeforeValidator(as_classifier)] = Field(default_factory=HybridClassifier)
+    temporal: TemporalModel = Field(default_factory=TemporalModel)
     transfer: TransferSettings | None = None
     end_to_end: EndToEnd | None = None
     trainer: Annotated[dict[str, Any], AfterValidator(checked_arguments)] = Field(default_factory=dict)
@@ -79,20 +86,29 @@ class Run(NamedTuple):
 
 
 def build(
-    source: Source, settings: Settings, *, scored: bool = True, processes: bool = False, gpu: int = 0
+    source: Source,
+    settings: Settings,
+    *,
+    scored: bool = True,
+    processes: bool = False,
+    gpu: int = 0,
+    cut_for: str | None = None,
 ) -> Experiment:
     """The experiment that the settings describe.
 
-    With `processes`, those extract in place of threads. `gpu` is the one that `device="auto"` takes.
+    With `processes`, those extract in place of threads. `gpu` is the one that `device="auto"` takes. Recordings
+    are learnt whole, unless there is something that they must be `cut_for`.
     """
     encoders = {MAIN: settings.encoder} | {name: branch.encoder for name, branch in settings.fuse.items()}
     if lacking := [name for name, encoder in encoders.items() if not isinstance(encoder, Encoder)]:
         raise ActrecError(f"fuse.{lacking[0]} needs features and an encoder.")
     device, features = choose_device(settings.device, gpu=gpu), settings.loaded_features(gpu)
     transfer = Transfer(settings.transfer, features[MAIN]) if settings.transfer else None
-    extractions = settings.extractions(source, features, scored=scored, processes=processes)
+    extractions = settings.extractions(source, features, scored=scored, processes=processes, cut_for=cut_for)
     arguments = {name: value for name, value in settings.trainer.items() if name not in CLASSIFIERS_OWN}
-    experiment = Experiment(
+    outline = extractions.pop(OUTLINE_NAME, None)
+    kind: Any = partial(RecordingExperiment, outline=outline, temporal=settings.temporal) if outline else Experiment
+    experiment = kind(
         checked_videos=extractions[MAIN].checked_videos,
         extractions=extractions,
         encoders=encoders,
@@ -103,12 +119,14 @@ def build(
         seed=settings.seed,
         device=device,
     )
-    return within_the_disk(experiment) if settings.cache_descriptors == "auto" else experiment
+    return within_the_disk(experiment) if settings.cache_descriptors == "auto" and not outline else experiment
 
 
-def _checked_output(folder: Path | None, kind: Kind, inputs: tuple[Path, ...]) -> OutputFolder | None:
+def _checked_output(
+    folder: Path | None, kind: Kind, inputs: tuple[Path, ...], *, timelines: bool
+) -> OutputFolder | None:
     if output := folder and OutputFolder(folder, kind, inputs):
-        output.check()
+        output.check(names=[TIMELINES_FILE] * timelines)
     return output or None
 
 
@@ -124,7 +142,8 @@ def run(
 
     With `validate`, each split gets a validation score, whatever the classifier.
     """
-    output = _checked_output(settings.folder, "training run", experiment.checked_videos.dataset.files)
+    dataset = experiment.checked_videos.dataset
+    output = _checked_output(settings.folder, "training run", dataset.files, timelines=bool(dataset.recordings))
     with settings.logger.run(settings.folder or Path(), shown) as tracked:
         result, model = experiment.logging_to(tracked.logger).run(settings.told_classifier(), validate=validate)
         if output:
@@ -137,7 +156,7 @@ def run(
 
 @contextmanager
 def _experiment(
-    data: Data, labels: Labels, groups: Labels, given: dict[str, Any], *, scored: bool = True
+    data: Data, labels: Labels, groups: Labels, given: dict[str, Any], **how: Any
 ) -> Iterator[tuple[Experiment, Settings]]:
     try:
         settings = Settings(**given)
@@ -145,7 +164,7 @@ def _experiment(
     except ValidationError as error:
         raise ActrecError(f"Invalid settings:\n{first_few(faults_of(error))}") from error
     with source_for(data, labels, groups, settings.rate) as source:
-        yield build(source, settings, scored=scored), settings
+        yield build(source, settings, **how), settings
 
 
 def _shown(settings: Settings) -> dict[str, Any]:
@@ -190,9 +209,12 @@ def evaluate(
     """Score a model, or the one saved in a folder, on new videos. `output_dir` gets the report."""
     shown = {} if isinstance(model, Recognizer) else {"model": str(model)}
     model = model if isinstance(model, Recognizer) else Recognizer.load(model)
-    with source_for(data, labels, groups, rate, array_rate=model.reader.rate or RATE, known=model.classes) as source:
+    with source_for(data, labels, groups, rate, array_rate=model.reader.rate or RATE, **model.table_settings) as source:
         output = _checked_output(
-            None if output_dir is None else Path(output_dir).expanduser(), "evaluation", (source.root,)
+            None if output_dir is None else Path(output_dir).expanduser(),
+            "evaluation",
+            (source.root,),
+            timelines=isinstance(source, Table),
         )
         result = assess(model, source)
         if output:
@@ -225,7 +247,10 @@ def descriptor_data(
     """The first split's cached descriptors, for a Trainer of your own, with the fitted `encoder`."""
     from actrec.lightning.data import DescriptorDataModule  # noqa: PLC0415 (Lightning is slow to import)
 
-    with _experiment(data, labels, groups, settings | {"cache_descriptors": True}) as (experiment, _):
+    with _experiment(data, labels, groups, settings | {"cache_descriptors": True}, cut_for="this DataModule") as (
+        experiment,
+        _,
+    ):
         (_, [(encoder, store, *_), *_], _), clips, arguments = _first_split(experiment)
         return DescriptorDataModule(StoredVideos(store, clips), encoder=encoder, **arguments)
 
@@ -234,6 +259,6 @@ def vector_data(data: Data, labels: Labels = None, *, groups: Labels = None, **s
     """The first split's vectors, for a Trainer of your own."""
     from actrec.lightning.data import VectorDataModule  # noqa: PLC0415 (Lightning is slow to import)
 
-    with _experiment(data, labels, groups, settings) as (experiment, _):
+    with _experiment(data, labels, groups, settings, cut_for="this DataModule") as (experiment, _):
         (fitter, branches, _), clips, arguments = _first_split(experiment)
         return VectorDataModule(fitter.vectors(branches, clips), **arguments)

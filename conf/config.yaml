@@ -28,6 +28,17 @@ device: auto # auto, cpu, cuda or cuda:N
 
 fuse: {} # further pairs of features and encoder, by name: see experiment/fusion.yaml
 
+temporal: # the model of timelines, for a table with times
+  _target_: actrec.temporal.model.TemporalModel
+  cell_seconds: null # null: 0.2, or less where bouts are brief
+  axes: 256
+  width: 64
+  layers: 6
+  dropout: 0.3
+  input_dropout: 0.4
+  learning_rate: 0.003
+  epochs: 20
+
 end_to_end: null # see experiment/hybrid_fv_e2e.yaml
 
 transfer:

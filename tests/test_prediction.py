@@ -130,7 +130,7 @@ def test_segments_cover_the_video_whatever_the_window(edges, length, threshold):
         return [np.array([window.start / 300, 1 - window.start / 300]) for window in windows]
 
     cells = timeline.cells(stretches, 300, length, judge)
-    found = timeline.segments(cells, Task(classes="ab"), lambda frame: frame / 10, threshold)
+    found = timeline.Timeline.voted(cells, Task(classes="ab"), np.arange(301) / 10).above(threshold).segments("ab")
     assert [0, *(each.end for each in found)] == [*(each.start for each in found), 30]
     assert all(each.scores[each.label] >= threshold for each in found if each.label)
 

@@ -245,6 +245,25 @@ class DescriptorStore:
                 positions[:, 2] = (positions[:, 2] - start) / (end - start)
                 yield Descriptors(values, positions)
 
+    def between(self, video: VideoFile, part: range, start: float, stop: float) -> Descriptors:
+        """Those of a `part` of the video, as if it were cut out, whose times lie from `start` to `stop`.
+
+        All these, and the t that comes back, count frames at the working rate, whatever a view's stride.
+        """
+        base, found = self.features.base, []
+        for view, path, extent in self._entries(video):
+            stride = view.version.stride
+            times = base.times_within(part.start / stride, part.stop / stride)
+            first, last = (row_at(path, self.form, extent, time) for time in times)
+            if first == last and extent.rows and isinstance(base, BatchExtractor):  # as in `chunks_within`
+                last = (first := min(first, extent.rows - 1)) + 1
+            elif first < last:
+                first, last = np.clip([row_at(path, self.form, extent, t / stride) for t in (start, stop)], first, last)
+            if first < last:
+                found.append(self._read(view, path, extent._replace(frames=1), slice(first, last)))
+                found[-1].positions[:, 2] *= stride
+        return Descriptors.joined([Descriptors.none(base.channels), *found])
+
     def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Sample:
         """Up to `size` rows, drawn evenly and without replacement from all the videos' views."""
         entries = [entry for video in videos for entry in self._entries(video)]

@@ -72,12 +72,16 @@ def cached_tensors(
 
 
 def cached_fit(
-    cache: Cache, unfitted: StageT, inputs: object, fit: Callable[[StageT], None], device: torch.device
+    cache: Cache | None, unfitted: StageT, inputs: object, fit: Callable[[StageT], None], device: torch.device
 ) -> StageT:
     """A fitted copy of a stage. `inputs` is JSON data that stands for all that `fit` uses.
 
     A fresh fit is restored from its tensors too, so that a run behaves alike whether or not it found the entry.
+    With no `cache`, it always runs.
     """
+    if cache is None:
+        fit(fitted := deepcopy(unfitted))
+        return fitted
     path = cache.path("fitted", make_key(*unfitted.key, inputs))
 
     def compute() -> dict[str, Tensor]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from actrec.api import Settings
     from actrec.training.experiment import Experiment
 
-OF_TRAINING = ("encoder", "classifier", "trainer", "logger", "transfer", "end_to_end", "output_dir")
+OF_TRAINING = ("encoder", "classifier", "temporal", "trainer", "logger", "transfer", "end_to_end", "output_dir")
 
 S = TypeVar("S", bound=InputSettings)
 
@@ -129,9 +129,9 @@ class Builder:
         self.check()
         return settings.extractions(source, settings.loaded_features(self._gpu), processes=True)
 
-    def experiment(self) -> "Experiment":
+    def experiment(self, *, cut_for: str | None = None) -> "Experiment":
         from actrec.api import build  # noqa: PLC0415
 
         source, settings = self.source, self.settings
         self.check()
-        return build(source, settings, processes=True, gpu=self._gpu)
+        return build(source, settings, processes=True, gpu=self._gpu, cut_for=cut_for)

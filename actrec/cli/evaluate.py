@@ -1,7 +1,6 @@
 """The `evaluate` command."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +11,15 @@ from actrec.core.errors import ActrecError
 if TYPE_CHECKING:
     from actrec.datasets.table import Table
 
+_OF_A_TABLE = (
+    *("videos", "encoding", "sheet", "time_unit", "columns", "gaps", "cut"),
+    *("annotation_rate", "point_seconds", "class_from", "only"),
+)
+
 
 def _options(arguments: list[str]) -> argparse.Namespace:
     parser = parser_for("evaluate", "Score a saved model on new labelled videos.", "the report")
-    parser.add_argument("data", type=Path, help="a folder of class folders, or a table")
+    parser.add_argument("data", type=Path, help="a folder of class folders, a table, or annotations")
     table = parser.add_argument_group("for a table")
     table.add_argument("--videos", type=Path, metavar="DIR", help="where its paths start (its own folder)")
     table.add_argument("--encoding", help="of its text (utf-8)")
@@ -24,10 +28,17 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     table.add_argument(
         "--column", action="append", default=[], metavar="ROLE=HEADING", help="such as label=behaviour, or start=false"
     )
+    table.add_argument("--gaps", help="background or ignore (as the model learnt them)")
+    table.add_argument("--cut", action="store_true", default=None, help="score the segments as clips, and no timelines")
+    exports = parser.add_argument_group("for a tool's annotations")
+    exports.add_argument("--annotation-rate", type=float, metavar="FPS", help="at which they count frames")
+    exports.add_argument("--point-seconds", type=float, metavar="S", help="the length of BORIS's point events")
+    exports.add_argument("--class-from", metavar="value|tier", help="what names the class in ELAN")
+    exports.add_argument("--only", action="append", metavar="NAME", help="an observation, tier or annotator to read")
     return parser.parse_args(arguments)
 
 
-def _table(options: argparse.Namespace, classes: Sequence[str]) -> "Table | None":
+def _table(options: argparse.Namespace, usual: dict[str, Any]) -> "Table | None":
     """If any of its options is given."""
     from pydantic import ValidationError  # noqa: PLC0415 (--help does without these)
 
@@ -35,16 +46,16 @@ def _table(options: argparse.Namespace, classes: Sequence[str]) -> "Table | None
     from actrec.datasets.table import Table  # noqa: PLC0415
 
     columns = {role: name != "false" and name for role, _, name in (each.partition("=") for each in options.column)}
-    every: dict[str, Any] = vars(options) | {"columns": columns}
-    given = {name: every[name] for name in ("videos", "encoding", "sheet", "time_unit", "columns") if every[name]}
+    every: dict[str, Any] = vars(options) | {"columns": columns or None}
+    given = {name: every[name] for name in _OF_A_TABLE if every[name] is not None}
     try:
-        return Table(root=options.data, classes=tuple(classes), **given) if given else None
+        return Table(root=options.data, **usual | given) if given else None
     except ValidationError as error:
         raise ActrecError("; ".join(faults_of(error))) from error
 
 
 def run(arguments: list[str]) -> None:
     model = load(options := _options(arguments))
-    data = _table(options, model.classes) or options.data
+    data = _table(options, model.table_settings) or options.data
     result = actrec.evaluate(model, data, rate=options.rate, output_dir=options.output_dir)
     print(f"{result}\nReport: {options.output_dir / 'report.html'}")

@@ -14,6 +14,7 @@ from actrec.cli.model_options import load, parser_for
 from actrec.core.errors import VideoError
 from actrec.core.ownership import check_writable
 from actrec.core.spreadsheet import as_csv, class_headings
+from actrec.core.task import NO_ACTION
 
 if TYPE_CHECKING:
     from actrec.model.recognizer import Prediction, Recognizer
@@ -25,7 +26,7 @@ N_SHOWN = 3
 
 
 def _options(arguments: list[str]) -> argparse.Namespace:
-    parser = parser_for("predict", "Label videos with a saved model.", "a timeline's plots")
+    parser = parser_for("predict", "Label videos with a saved model.", "timelines' plots and files")
     parser.add_argument("videos", nargs="+", type=Path, metavar="VIDEO", help="files, or folders of them")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON lines in place of a table")
@@ -35,7 +36,16 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         "--window", type=float, metavar="SECONDS", help="a timeline's window (the training clips' length)"
     )
     parser.add_argument("--threshold", type=float, metavar="P", help="a timeline has no action under this probability")
+    parser.add_argument(
+        "--save",
+        metavar="KINDS",
+        help="write timelines as tables,boris,elan,subtitles,video, or all; implies --timeline",
+    )
+    parser.add_argument("--bin", type=float, metavar="SECONDS", help="the time bins of the saved tables (60)")
     options = parser.parse_intermixed_args(arguments)
+    options.timeline |= options.save is not None
+    if options.bin is not None and not options.save:
+        parser.error("--bin needs --save")
     if not options.timeline and (options.window, options.threshold) != (None, None):
         parser.error("--window and --threshold need --timeline")
     return options
@@ -45,13 +55,20 @@ def _row(path: Path, found: "Prediction | Segment | VideoError", **first: object
     if isinstance(found, VideoError):
         return {"path": str(path), "label": None, "labels": [], "scores": {}, "error": str(found)}
     row = {"path": str(path), **first, "label": found.label, "labels": list(found.labels), "scores": found.scores}
-    return row if found.label else row | {"note": getattr(found, "note", "no action")}
+    return row if found.label else row | {"note": getattr(found, "note", NO_ACTION)}
 
 
 def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Namespace) -> Iterator[Row]:
-    from actrec.temporal.plot import plot_timeline  # noqa: PLC0415 (matplotlib is slow to import)
+    from actrec.temporal.exports.folder import BIN_SECONDS, FORMATS, Export  # noqa: PLC0415 (--help does without these)
+    from actrec.temporal.plot import plot_timeline  # noqa: PLC0415
+    from actrec.video.file import VideoFile  # noqa: PLC0415
 
     check_writable(options.output_dir)
+    videos, found, export = {path: VideoFile(path.resolve(), rate=options.rate) for path in paths}, dict[VideoFile, list["Segment"]](), None
+    if options.save is not None:
+        kinds = FORMATS if options.save == "all" else options.save.split(",")
+        seconds = BIN_SECONDS if options.bin is None else options.bin
+        export = Export(options.output_dir, list(dict.fromkeys(videos.values())), model.task, kinds, seconds)
     for path in paths:
         try:
             segments = model.timeline(path, rate=options.rate, window=options.window, threshold=options.threshold or 0)
@@ -60,6 +77,10 @@ def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Nam
             continue
         yield from (_row(path, segment, start=segment.start, end=segment.end) for segment in segments)
         print(f"Plot: {plot_timeline(segments, path, options.output_dir)}", file=sys.stderr)
+        found |= {videos[path]: segments} if export else {}
+    if export and found:
+        export.write(found)
+        print(f"Saved in {options.output_dir}", file=sys.stderr)
 
 
 def _line(row: Row, width: int) -> str:

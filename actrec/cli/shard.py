@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from actrec.sweep.group import VectorGroup
 
 FAILED_FILE = f"{PRIVATE}/failures.json"
+A_SWEEP = "a sweep"
 
 
 def write_failures(plan: Plan, failures: Mapping[int, str]) -> None:
@@ -47,7 +48,7 @@ def validate(plan: Plan, command: str) -> None:
     Builder.check(*builders)
     for builder, members in zip(leaders, plan.vector_groups, strict=True):
         if classifiers:
-            (experiment := builder.experiment()).check(*(classifiers[each.number] for each in members))
+            (experiment := builder.experiment(cut_for=A_SWEEP)).check(*(classifiers[each.number] for each in members))
             plan.check_folders(members, experiment.checked_videos.dataset.files)
         else:
             builder.extractions()[MAIN].checked_videos.check()
@@ -76,7 +77,7 @@ class Shard:
         first, *_ = members = self._plan.vector_groups[index]
         classifiers = {each.number: Builder(each.settings).classifier() for each in members}
         extras = [each for each in (first.trainer_arguments, first.settings["end_to_end"]) if each]
-        return VectorGroup(self._builder(first).experiment(), classifiers, extras)
+        return VectorGroup(self._builder(first).experiment(cut_for=A_SWEEP), classifiers, extras)
 
     def extract(self, phase: str) -> Any:
         share = self._share if phase == "extract" else WHOLE

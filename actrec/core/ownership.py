@@ -16,7 +16,7 @@ import xxhash
 from actrec.core.atomic import atomic_path
 from actrec.core.errors import ActrecError, first_few
 
-Kind = Literal["training run", "evaluation", "sweep", "sweep's configuration", "embedding"]
+Kind = Literal["training run", "evaluation", "sweep", "sweep's configuration", "embedding", "export of timelines"]
 
 PRIVATE = ".actrec"
 MODEL_FILES = ("model.json", "weights.safetensors")
@@ -29,6 +29,7 @@ _FILES: dict[Kind, tuple[str, ...]] = {
     "training run": (*_MODEL, *_RESULTS),
     "evaluation": _RESULTS,
     "embedding": (),
+    "export of timelines": (),
     "sweep": (*_WINNER, "report.html", "ranking.csv", "sweep.csv"),
     "sweep's configuration": _RESULTS,
 }
@@ -104,9 +105,24 @@ def is_output(folder: Path) -> bool:
         folder.name in {"checkpoints", "logs", "wandb"} and has_results(folder.parent)
     ):
         return True
+    if (record := record_of(folder)) and record.kind == "export of timelines":
+        return all(
+            path.name in {"elan", "subtitles", "videos", PRIVATE, *record.files} or path.suffix == ".png"
+            for path in folder.iterdir()
+        )
     if not (has_results(folder) or is_model(folder)):
         return False
-    ours = {"wandb", "logs", "checkpoints", "plan.json", "failures.json", "model", *MODEL_FILES, *_FILES["sweep"]}
+    ours = {
+        "wandb",
+        "logs",
+        "checkpoints",
+        "plan.json",
+        "failures.json",
+        "timelines.csv",
+        "model",
+        *MODEL_FILES,
+        *_FILES["sweep"],
+    }
     return all(path.name in ours or re.fullmatch(r"\..*|(dataset)?\d+", path.name) for path in folder.iterdir())
 
 

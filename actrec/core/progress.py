@@ -31,3 +31,9 @@ def progress_bar(items: Iterable[Any] | None = None, *, title: str, **options: A
     line = "{desc}: {percentage:.0f} % after {elapsed}, {remaining} left" if known else "{desc}: {n} after {elapsed}"
     options.update(bar_format=line, leave=False, position=0)
     return _Lines(items, desc=title, **options)
+
+
+def readable_time(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -12,6 +12,8 @@ import numpy as np
 
 Metric = Literal["accuracy", "mAP"]
 
+NO_ACTION = "no action"  # the note on a timeline's background
+
 
 class Curve(NamedTuple):
     """Recall and precision at each threshold that finds more of a class's videos, the highest first."""

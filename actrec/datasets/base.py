@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
@@ -16,6 +16,9 @@ from actrec.core.task import Metric, Task
 from actrec.video.file import VideoFile
 from actrec.video.paths import VIDEO_SUFFIXES
 
+if TYPE_CHECKING:
+    from actrec.datasets.recordings import Recordings
+
 MIN_SHARED_FOLDS = 5
 
 
@@ -24,12 +27,14 @@ class Clip(VideoFile):
     """A labelled video. Clips of one `group` share a source or a person, so no split that we make parts them.
 
     Nor does it part files that were found by their content to share an `original`, or to be parts of one `recording`.
+    `rows` say where the user's file lists it.
     """
 
     labels: tuple[str, ...]
     group: str
     original: str = dataclasses.field(default="", compare=False)
     recording: str = dataclasses.field(default="", compare=False)
+    rows: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def stratum(self) -> str:
@@ -51,7 +56,7 @@ class Dataset:
 
     `own_split` says that the splits are ours. They then serve only to score, and the saved model uses every clip.
     With no score wanted there are no splits, and the clips are `unsplit`. `notes` say how the data was understood,
-    and `table` is the file that listed it.
+    and `table` is the file that listed it. Where the clips are bouts of `recordings`, those are learnt whole.
     """
 
     name: str
@@ -64,6 +69,7 @@ class Dataset:
     background: str | None = None
     notes: Sequence[str] = ()
     table: Path | None = None
+    recordings: "Recordings | None" = None
 
     def __post_init__(self) -> None:
         for split in self.splits:
@@ -75,6 +81,11 @@ class Dataset:
     def clips(self) -> list[Clip]:
         listed = (clip for split in self.splits for clip in (*split.train, *split.test))
         return list(dict.fromkeys([*self.unsplit, *listed]))
+
+    @property
+    def videos(self) -> Sequence[Clip]:
+        """What is extracted: the clips, or the whole recordings."""
+        return [each.video for each in self.recordings.every] if self.recordings else self.clips
 
     @property
     def files(self) -> tuple[Path, ...]:

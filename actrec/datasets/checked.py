@@ -47,17 +47,24 @@ class CheckedVideos:
 
     def __init__(self, dataset: Dataset, extractor: Extractor, reader: VideoReader) -> None:
         self.dataset, self._reader, self._are_videos = dataset, reader, extractor.reads_video
-        self.infos, self.skipped = inspect_all(dataset.clips, extractor)
+        self.infos, self.skipped = inspect_all(list(dict.fromkeys([*dataset.clips, *dataset.videos])), extractor)
+
+    def _skipped_videos(self) -> dict[VideoFile, str]:
+        """A recording stands for its bouts."""
+        return {video: self.skipped[video] for video in self.dataset.videos if video in self.skipped}
 
     def check(self) -> None:
-        check_readable(self.skipped, len(self.dataset.clips))
+        check_readable(self._skipped_videos(), len(self.dataset.videos))
 
     def skip(self, causes: Mapping[VideoFile, str]) -> None:
         self.skipped.update(causes)
+        for recording in self.dataset.recordings.every if self.dataset.recordings else ():
+            if recording.video in causes:
+                self.skipped.update(dict.fromkeys(recording.bouts, causes[recording.video]))
         self.check()
 
     def skipped_lines(self) -> list[str]:
-        return cause_lines(self.skipped)
+        return cause_lines(self._skipped_videos())
 
     def readable(self, clips: Sequence[Clip]) -> list[Clip]:
         return [clip for clip in clips if clip not in self.skipped]

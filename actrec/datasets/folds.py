@@ -4,14 +4,19 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold
 
+from actrec.core.errors import ActrecError
 from actrec.datasets.base import Clip
 
 MAX_FOLDS = 5
+
+Folds = Annotated[int, Field(ge=2, strict=True)] | Literal["groups"] | None
 
 
 def copies(clips: Sequence[Clip]) -> list[list[int]]:
@@ -59,14 +64,15 @@ def loosened(clips: Sequence[Clip]) -> list[Clip]:
     return [replace(clip, group=clip.name, recording="") if is_free(clip) else clip for clip in clips]
 
 
-def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
-    """Up to five disjoint sets of indices to hold out. Each leaves every class some clips to train on.
+def held_out_folds(clips: Sequence[Clip], *, seed: int, number: int | None = None) -> list[np.ndarray]:
+    """Disjoint sets of indices to hold out: this `number`, or up to five. Each leaves every class some to train on.
 
     A clip with several labels is balanced by its rarest.
     """
     tied, counts = np.array(units(clips)), independent_clips(clips)
     strata = np.array([min(clip.labels, key=counts.__getitem__) for clip in clips])
     n_folds = min(MAX_FOLDS, max(Counter(name for name, _ in set(zip(strata, tied, strict=True))).values()))
+    n_folds = number or n_folds
     if n_folds < 2:
         return []
     folds = []
@@ -78,13 +84,23 @@ def held_out_folds(clips: Sequence[Clip], *, seed: int) -> list[np.ndarray]:
     return [fold for fold in folds if len(fold)]
 
 
-def testing_folds(clips: Sequence[Clip]) -> list[np.ndarray]:
+def check_number(wanted: Folds, n_groups: int) -> None:
+    if isinstance(wanted, int) and wanted > n_groups:
+        raise ActrecError(f"dataset.folds is {wanted}, and there are only {n_groups} groups. Give fewer, or groups.")
+
+
+def testing_folds(clips: Sequence[Clip], wanted: Folds) -> list[np.ndarray]:
     """Folds that hold every clip once, given that each class has two `independent_clips`.
 
     What `held_out_folds` leaves out, since it would take the last of a class with it, joins another fold or a new one.
     """
     tied, total = np.array(units(clips)), Counter(label for clip in clips for label in clip.labels)
-    folds = held_out_folds(clips, seed=0)
+    check_number(wanted, len(set(tied)))
+    if wanted == "groups" or wanted == len(set(tied)):
+        return [np.flatnonzero(tied == unit) for unit in dict.fromkeys(tied)]
+    if wanted and wanted > max(total.values()):
+        raise ActrecError(f"dataset.folds is {wanted}, and no class has so many videos. Give fewer.")
+    folds = held_out_folds(clips, seed=0, number=wanted)
 
     def leaves_every_class(fold: np.ndarray) -> bool:
         held = Counter(label for index in fold for label in clips[index].labels)

@@ -1,11 +1,12 @@
 """The user's own videos, as Python gives them: a folder, a table, or lists of videos and labels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pydantic.dataclasses import dataclass
 
@@ -59,9 +60,9 @@ def source_for(
     rate: float | None,
     *,
     array_rate: float = ASSUMED_RATE,
-    known: Sequence[str] = (),
+    **table: Any,
 ) -> Iterator[Source]:
-    """Arrays of frames are files for the length of the block. `known` are a model's classes.
+    """Arrays of frames are files for the length of the block. `table` holds settings for a table.
 
     `rate` is that of the arrays, which is otherwise `array_rate`. If there are none, it is the files' true one.
     """
@@ -70,7 +71,7 @@ def source_for(
         if labels is not None or groups is not None:
             raise ActrecError("labels and groups go with a list of videos. A folder or table gives its own.")
         if not isinstance(data, Source):
-            data = Table(root=Path(data), classes=tuple(known)) if is_table(Path(data)) else Folder(root=Path(data))
+            data = Table(root=Path(data), **table) if is_table(Path(data)) else Folder(root=Path(data))
         yield replace(data, rate=rate) if rate and isinstance(data, OwnSource) else data
         return
     if labels is None:

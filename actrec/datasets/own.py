@@ -6,21 +6,24 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.settings import STRICT
+from actrec.datasets.annotations.base import Mark
 from actrec.datasets.base import Clip, Dataset, Source, Split
-from actrec.datasets.folds import independent_clips, loosened, testing_folds
+from actrec.datasets.folds import Folds, independent_clips, loosened, testing_folds
 from actrec.datasets.grouping import with_groups
 from actrec.datasets.ties import with_ties
 from actrec.video.info import MAX_RATE
 from actrec.video.paths import VIDEO_SUFFIXES
 
 MAX_CROSS_VALIDATED = 500
+
+T = TypeVar("T")
 
 SIDES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -36,12 +39,16 @@ def class_name(text: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Listing:
-    """A user's clips, with `notes` on how they were understood. With no split given, they are all in `train`."""
+    """A user's clips, with `notes` on how they were understood. With no split given, they are all in `train`.
+
+    `marked` are parts of recordings that have no class.
+    """
 
     train: Sequence[Clip]
     test: Sequence[Clip] = ()
     notes: Sequence[str] = ()
     table: Path | None = None
+    marked: Sequence[tuple[Clip, Mark]] = ()
 
     def __iter__(self) -> Iterator[Sequence[Clip]]:
         return iter((self.train, self.test))
@@ -78,7 +85,7 @@ def own_dataset(name: str, listing: Listing, splits: Sequence[Split] = ()) -> Da
     )
 
 
-def made_splits(clips: Sequence[Clip]) -> tuple[list[Split], list[str]]:
+def made_splits(clips: Sequence[Clip], folds: Folds = None) -> tuple[list[Split], list[str]]:
     """The folds of a cross-validation, and any note on them. They are the same for every seed, so that runs compare."""
     tied = loosened(clips)
     if scarce := sorted(label for label, count in independent_clips(tied).items() if count < 2):
@@ -87,7 +94,7 @@ def made_splits(clips: Sequence[Clip]) -> tuple[list[Split], list[str]]:
         )
     splits = [
         Split(number, *([clip for row, clip in enumerate(clips) if (row in fold) == held] for held in (False, True)))
-        for number, fold in enumerate(map(set, testing_folds(tied)), start=1)
+        for number, fold in enumerate(map(set, testing_folds(tied, folds)), start=1)
     ]
     lone = sorted(label for label, count in independent_clips(clips).items() if count < 2)
     return splits, [f"Classes that lie in one group are split clip by clip: {', '.join(lone)}."] * bool(lone)
@@ -98,12 +105,14 @@ class OwnSource(Source):
     """A user's own videos.
 
     Where no split is given, `split="auto"` cross-validates a small set, and scores a large one on one fold.
+    `folds` is their number, or "groups" to leave each out in turn.
 
     `rate` is the videos' true number of frames a second, if their files state none or a wrong one.
     """
 
     split: Annotated[int, Field(gt=0, strict=True)] | Literal["all", "auto"] = "auto"  # type: ignore[assignment]
     rate: Annotated[float, Field(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
+    folds: Folds = None
 
     @property
     def name(self) -> str:
@@ -115,18 +124,27 @@ class OwnSource(Source):
     def check_classes(self, clips: Sequence[Clip]) -> None:
         """For a layout that can tell why there are too few."""
 
-    def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
-        listing = self.listing(suffixes)
-        self.check_classes(listing.train)
-        train, test = listing = listing.with_ties() if suffixes == VIDEO_SUFFIXES else listing
-        splits, notes = ([Split(1, train, test)], []) if test else made_splits(train)
+    def chosen(self, splits: Sequence[T], *, is_large: bool = False) -> Sequence[T]:
+        """Those that `split` asks for."""
         if self.split == "auto":
-            chosen = splits if len(train) <= MAX_CROSS_VALIDATED else splits[:1]
-        else:
-            chosen = [splits[number - 1] for number in self.split_numbers(len(splits))]
-        return own_dataset(self.name, listing.noting(*notes), chosen)
+            return splits[:1] if is_large and not self.folds else splits
+        return [splits[number - 1] for number in self.split_numbers(len(splits))]
+
+    def dataset(self, listing: Listing, *, scored: bool, are_videos: bool) -> Dataset:
+        listing = listing if scored else replace(listing, test=())
+        self.check_classes(listing.train)
+        train, test = listing = listing.with_ties() if are_videos else listing
+        if not scored:
+            return own_dataset(self.name, listing)
+        splits, notes = ([Split(1, train, test)], []) if test else made_splits(train, self.folds)
+        return own_dataset(
+            self.name, listing.noting(*notes), self.chosen(splits, is_large=len(train) > MAX_CROSS_VALIDATED)
+        )
+
+    def read(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
+        if (listing := self.listing(suffixes)).test and self.folds:
+            raise ActrecError(f"{self.root} gives its own split, so leave out dataset.folds, or the split.")
+        return self.dataset(listing, scored=True, are_videos=suffixes == VIDEO_SUFFIXES)
 
     def read_unsplit(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Dataset:
-        listing = replace(self.listing(suffixes), test=())
-        self.check_classes(listing.train)
-        return own_dataset(self.name, listing.with_ties() if suffixes == VIDEO_SUFFIXES else listing)
+        return self.dataset(self.listing(suffixes), scored=False, are_videos=suffixes == VIDEO_SUFFIXES)

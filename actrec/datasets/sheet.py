@@ -29,10 +29,11 @@ class Row(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """A table's text. Each row has a cell for each heading."""
+    """A table's text. Each row has a cell for each heading. `above` are the rows before the heading."""
 
     heading: list[str]
     rows: list[Row]
+    above: Sequence[list[str]] = ()
 
     def column(self, index: int) -> list[str]:
         """Its cells that are not empty."""
@@ -48,7 +49,15 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 
-def _text(path: Path, encoding: str) -> str:
+def _check_size(path: Path) -> None:
+    if not path.is_file():
+        raise ActrecError(f"{path} is not a file. Expected a CSV or .xlsx table, or a tool's annotations.")
+    if path.stat().st_size > MAX_BYTES:
+        raise ActrecError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a table.")
+
+
+def read_text(path: Path, encoding: str) -> str:
+    _check_size(path)
     try:
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
     except LookupError as error:
@@ -64,12 +73,14 @@ def _text(path: Path, encoding: str) -> str:
 
 
 def _text_rows(path: Path, text: str, is_heading: IsHeading) -> Iterator[Row]:
-    """From the heading on."""
+    """Those above the heading have no line."""
     lines = enumerate(islice(io.StringIO(text), HEADER_LINES))
     ways = ((above, delimiter, line.split(delimiter)) for above, line in lines for delimiter in DELIMITERS)
     above, delimiter, _ = next((way for way in ways if is_heading(way[2])), (0, "", None))
     if not delimiter:
         raise NoHeadingError(text.strip().partition("\n")[0][:80])
+    for line in islice(io.StringIO(text), above):
+        yield Row(0, next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter)))
     reader = csv.reader(islice(io.StringIO(text), above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         yield from (Row(above + reader.line_num, cells) for cells in reader)
@@ -101,7 +112,7 @@ def _page_rows(path: Path, values: Any, formulas: Any) -> Iterator[Row]:
 
 
 def _workbook_rows(path: Path, page: str | None, is_heading: IsHeading) -> Iterator[Row]:
-    """From the heading on, of the one page that has it."""
+    """Of the one page that has the heading. Those above that have no line."""
     from openpyxl import load_workbook  # noqa: PLC0415 (slow to import)
 
     try:
@@ -113,12 +124,13 @@ def _workbook_rows(path: Path, page: str | None, is_heading: IsHeading) -> Itera
             raise ActrecError(f"{path} has no sheet {page!r}. It has {', '.join(map(repr, values.sheetnames))}.")
         found, first = {}, ""
         for name in [each.title for each in values.worksheets] if page is None else [page]:
-            rows = _page_rows(path, values[name], formulas[name])
+            rows, above = _page_rows(path, values[name], formulas[name]), list[Row]()
             for row in islice(rows, HEADER_LINES):
                 first = first or ",".join(filter(None, row.cells))[:80]
                 if is_heading(row.cells):
-                    found[name] = chain([row], rows)
+                    found[name] = chain(above, [row], rows)
                     break
+                above.append(row._replace(line=0))
         if not found:
             raise NoHeadingError(first)
         if len(found) > 1:
@@ -129,12 +141,15 @@ def _workbook_rows(path: Path, page: str | None, is_heading: IsHeading) -> Itera
         raise ActrecError(f"{path} is not a whole .xlsx workbook ({error}). Save it again.") from error
 
 
-def _collected(path: Path, rows: Iterable[Row]) -> Sheet:
+def _collected(path: Path, rows: Iterable[Row], first_rows: int | None, max_rows: int) -> Sheet:
     # A spreadsheet keeps a name such as -x as text by an apostrophe, which actrec's own tables have too.
     cleaned = (Row(line, [re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in cells]) for line, cells in rows)
-    heading = next(cleaned).cells
+    above = []
+    while not (first := next(cleaned)).line:
+        above.append(first.cells)
+    heading = first.cells
     width = max(index + 1 for index, cell in enumerate(heading) if cell)
-    sheet, repeat = Sheet(heading[:width], []), list(map(plain, heading[:width]))
+    sheet, repeat = Sheet(heading[:width], [], above), list(map(plain, heading[:width]))
     for line, cells in cleaned:
         if any(cells[width:]):
             raise ActrecError(
@@ -143,20 +158,32 @@ def _collected(path: Path, rows: Iterable[Row]) -> Sheet:
             )
         if any(cells) and not (plain(cells[0]) == repeat[0] and list(map(plain, cells[:width])) == repeat):
             sheet.rows.append(Row(line, [*cells, *[""] * width][:width]))
-        if len(sheet.rows) > MAX_ROWS:
-            raise ActrecError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table.")
+        if len(sheet.rows) == first_rows:
+            break
+        if len(sheet.rows) > max_rows:
+            raise ActrecError(f"{path} has more than {max_rows:,} rows, the limit for a table.")
     if not sheet.rows:
         raise ActrecError(f"{path} has a heading, but no rows.")
     return sheet
 
 
-def read_sheet(path: Path, is_heading: IsHeading, *, encoding: str = "utf-8", page: str | None = None) -> Sheet:
-    if not path.is_file():
-        raise ActrecError(f"{path} is not a file. Expected a CSV or .xlsx table.")
-    if path.stat().st_size > MAX_BYTES:
-        raise ActrecError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a table.")
+def read_sheet(
+    path: Path,
+    is_heading: IsHeading,
+    *,
+    encoding: str = "utf-8",
+    page: str | None = None,
+    first_rows: int | None = None,
+    max_rows: int | None = None,
+) -> Sheet:
+    """All the rows, of which there may be `max_rows`, or only so many `first_rows`."""
+    _check_size(path)
     if (suffix := path.suffix.lower()) in OTHER_SPREADSHEETS:
         raise ActrecError(f"{path} is a {suffix} file. Save it as .xlsx or as CSV UTF-8.")
-    if suffix in {".xlsx", ".xlsm"}:
-        return _collected(path, _workbook_rows(path, page, is_heading))
-    return _collected(path, _text_rows(path, _text(path, encoding), is_heading))
+    is_workbook = suffix in {".xlsx", ".xlsm"}
+    rows = (
+        _workbook_rows(path, page, is_heading)
+        if is_workbook
+        else _text_rows(path, read_text(path, encoding), is_heading)
+    )
+    return _collected(path, rows, first_rows, max_rows or MAX_ROWS)

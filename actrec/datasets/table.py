@@ -1,22 +1,26 @@
-"""The user's own videos, or segments of them, listed in a table."""
+"""The user's own videos, or segments of them, listed in a table or in a tool's annotation files."""
 
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import field, replace
+from dataclasses import asdict, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from unicodedata import normalize
 
+from pydantic import PositiveFloat
 from pydantic.dataclasses import dataclass
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.settings import STRICT
-from actrec.datasets.base import Clip
+from actrec.core.task import NO_ACTION
+from actrec.datasets.annotations.base import Bout, Mark, Reading
+from actrec.datasets.annotations.files import read_annotations
+from actrec.datasets.base import Clip, Dataset
 from actrec.datasets.columns import (
     TIMES,
     Column,
@@ -29,15 +33,17 @@ from actrec.datasets.columns import (
 )
 from actrec.datasets.grouping import group_name
 from actrec.datasets.own import SIDES, Listing, OwnSource, class_name
+from actrec.datasets.recordings import Gaps, is_timed, recordings_of
 from actrec.datasets.sheet import NoHeadingError, Sheet, read_sheet
-from actrec.datasets.times import Clock, Unit, decimal_marks
+from actrec.datasets.stretches import recordings_dataset
+from actrec.datasets.times import Clock, Unit, decimal_marks, span_of
 from actrec.video.examining import readable_files
 from actrec.video.file import VideoFile, check_rate
-from actrec.video.info import ASSUMED_RATE, VideoInfo
+from actrec.video.info import UNREADABLE, VideoInfo
 from actrec.video.paths import VIDEO_SUFFIXES
 
 _WHOLE = re.compile(r"(\d{1,18})(?:[.,]0)?")
-_UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)  # such a video is reported later, with the others
+_ANOTHER_VIDEO = "Check that it is the video that was annotated, and any rate that you gave."
 
 
 class _Entry(NamedTuple):
@@ -47,10 +53,22 @@ class _Entry(NamedTuple):
     cells: dict[str, str]
 
 
+class _Item(NamedTuple):
+    """A row as it was understood. One with no class has a `mark`."""
+
+    clip: Clip
+    side: str
+    mark: Mark | None
+
+
 def _spelling(name: str) -> object:
     """Equal for names that differ only by a slip, or by how a spreadsheet writes a number."""
     bare = "".join(filter(str.isprintable, normalize("NFKC", name))).casefold().rstrip(".")
     return int(number[1]) if (number := _WHOLE.fullmatch(bare)) else bare
+
+
+def _label(text: str) -> str:
+    return class_name(" ".join(text.split()))
 
 
 def _parts(cell: str) -> tuple[str, ...]:
@@ -79,6 +97,9 @@ class Table(OwnSource):
 
     Its paths start from `videos`, or else from its own folder. Its times are in `time_unit`, or as their headings say.
     `classes` are names known beforehand, such as a model's, which help to tell how many labels a cell holds.
+
+    With times, recordings are learnt whole, unless they are to be `cut` into clips. `gaps` says what time without an
+    annotation is. `root` may also be a tool's export, or a folder of them, for which the last four settings are.
     """
 
     videos: Path | None = None
@@ -87,6 +108,12 @@ class Table(OwnSource):
     columns: Columns = field(default_factory=Columns)
     time_unit: Unit | None = None
     classes: tuple[str, ...] = ()
+    cut: bool = False
+    gaps: Gaps = "background"
+    annotation_rate: PositiveFloat | None = None
+    point_seconds: PositiveFloat | None = None
+    class_from: Literal["value", "tier"] | None = None
+    only: tuple[str | int, ...] = ()
 
     @contextmanager
     def _naming(self, line: int | None = None) -> Iterator[None]:
@@ -120,9 +147,10 @@ class Table(OwnSource):
         for line, row in sheet.rows:
             cells = {role: row[column.place] for role, column in columns.items() if row[column.place]}
             cells |= {role: _WHOLE.sub(r"\1", cells[role]) for role in whole if role in cells}
-            if absent := [role for role in ("path", "label") if role not in cells]:
+            is_background = "note" in sheet.heading and row[sheet.heading.index("note")] == NO_ACTION  # from `predict`
+            if absent := [role for role in ("path", "label")[: 2 - is_background] if role not in cells]:
                 raise ActrecError(f"{self.root}, line {line}: there is no {absent[0]}. Give one, or remove the row.")
-            yield _Entry(line, cells | {"label": class_name(" ".join(cells["label"].split()))})
+            yield _Entry(line, cells | {"label": _label(cells.get("label", ""))})
 
     def _clock(self, sheet: Sheet, columns: Mapping[str, Column]) -> Clock:
         times = {role: columns[role] for role in TIMES if role in columns}
@@ -154,14 +182,12 @@ class Table(OwnSource):
             )
         return {cell: path.parent.resolve() / path.name for cell, path in paths.items()}
 
-    def _labels(self, entries: list[_Entry]) -> dict[str, tuple[str, ...]]:
-        labels = split_labels([entry.cells["label"] for entry in entries], self.classes)
+    def _check_spellings(self, names: Iterable[str]) -> None:
         spellings = defaultdict(set)
-        for name in (name for names in labels.values() for name in names):
+        for name in names:
             spellings[_spelling(name)].add(name)
         if mixed := [sorted(names) for names in spellings.values() if len(names) > 1]:
             raise ActrecError(f"{self.root}: the labels {' and '.join(map(repr, mixed[0]))} are nearly alike. Use one.")
-        return labels
 
     def _rates(self, entries: list[_Entry], paths: Mapping[str, Path]) -> dict[Path, float]:
         """A video's holds for all its rows."""
@@ -175,29 +201,94 @@ class Table(OwnSource):
                     raise ActrecError("an earlier row gives this video another rate.")
         return rates
 
-    def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
+    def _infos(self, rates: Mapping[Path, float | None], suffixes: tuple[str, ...]) -> dict[Path, VideoInfo]:
+        """Of the videos that have times. One that cannot be read is reported later, with the others."""
+        if rates and suffixes != VIDEO_SUFFIXES:
+            raise ActrecError(f"{self.root} has a start or end, which needs videos, not files of descriptors.")
+        files = readable_files([VideoFile(path, rate=rate) for path, rate in rates.items()])
+        return dict.fromkeys(rates, UNREADABLE) | {file.path: file.whole for file in files}
+
+    def _table_items(self, suffixes: tuple[str, ...]) -> tuple[list[_Item], Iterable[str]]:
         sheet, columns = self._read()
         entries, clock = list(self._entries(sheet, columns)), self._clock(sheet, columns)
-        paths, labels = self._paths(entries), self._labels(entries)
-        rates, has_split = self._rates(entries, paths), any("split" in entry.cells for entry in entries)
-        cut = {paths[cells["path"]] for _, cells in entries if cells.keys() & TIMES}
-        if cut and suffixes != VIDEO_SUFFIXES:
-            raise ActrecError(f"{self.root} has a start or end, which needs videos, not files of descriptors.")
-        files = readable_files([VideoFile(path, rate=rates.get(path, self.rate)) for path in cut])
-        infos = {file.path: file.whole for file in files}
-
-        sides: dict[str, dict[tuple[Path, range | None], Clip]] = defaultdict(dict)
+        paths, items = self._paths(entries), []
+        labels = split_labels({entry.cells["label"] for entry in entries} - {""}, self.classes)
+        rates = dict.fromkeys(paths.values(), self.rate) | self._rates(entries, paths)
+        timed = {paths[cells["path"]] for _, cells in entries if cells.keys() & TIMES}
+        infos, has_split = (
+            self._infos({path: rates[path] for path in timed}, suffixes),
+            any("split" in x.cells for x in entries),
+        )
         for line, cells in entries:
             path, times = paths[cells["path"]], {role: cells[role] for role in TIMES if role in cells}
             with self._naming(line):
-                span = clock.span(times, infos.get(path, _UNREADABLE)) if times else None
-                if (side := cells.get("split", "" if has_split else "train")).lower() not in SIDES:
-                    raise ActrecError(f"the split is {side!r}. Expected train, val or test in every row, or in none.")
-            clips, group = sides[SIDES[side.lower()]], group_name(cells.get("group", ""))
-            clip = clips.get((path, span)) or Clip(path, (), group, span=span, rate=rates.get(path, self.rate))
-            clips[path, span] = replace(clip, labels=tuple(sorted({*clip.labels, *labels[cells["label"]]})))
+                span = clock.span(times, infos[path]) if times else None
+                side = _side(cells.get("split", "" if has_split else "train"))
+            names, group = labels.get(cells["label"], ()), group_name(cells.get("group", ""))
+            clip = Clip(path, names, group, rows=(f"{self.root.name}, line {line}",), span=span, rate=rates[path])
+            items.append(_Item(clip, side, None if names else Mark.BACKGROUND))
+        return items, _column_notes(sheet, columns, clock)
+
+    def _exported_items(self, bouts: list[Bout], suffixes: tuple[str, ...]) -> Iterator[_Item]:
+        infos = self._infos({bout.video: self.rate for bout in bouts}, suffixes)
+        for video, label, start, end, row, *_, group, split in bouts:
+            try:
+                span = None if label is Mark.WATCHED else span_of(start, end, infos[video], _ANOTHER_VIDEO)
+                if not (isinstance(label, Mark) or _label(label)):
+                    raise ActrecError("its class has no name.")
+                side = _side(split or "train")
+            except ActrecError as error:
+                raise ActrecError(f"{row}, of {video}: {error}") from error
+            names, mark = ((), label) if isinstance(label, Mark) else ((_label(label),), None)
+            yield _Item(Clip(video, names, group_name(group), rows=(row,), span=span, rate=self.rate), side, mark)
+
+    def _reading(self) -> Reading:
+        beside = self.root if self.root.is_dir() else self.root.parent
+        return Reading(
+            videos=(self.videos or beside).expanduser().absolute(),
+            only=list(map(str, self.only)),
+            group=str(self.columns.group) if self.columns.group else None,
+            sheet=None if self.sheet is None else str(self.sheet),
+            **{
+                name: getattr(self, name)
+                for name in ("rate", "annotation_rate", "point_seconds", "class_from", "encoding")
+            },
+        )
+
+    def _is_ordinary(self) -> bool:
+        """Whether the user has said how to read it as a table."""
+        return any(value is not None for role, value in asdict(self.columns).items() if role != "group")
+
+    def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
+        if self.videos and not self.videos.expanduser().exists():
+            raise ActrecError(f"There is no {self.videos}, which was given for the videos.")
+        exported = None if self._is_ordinary() else read_annotations(self.root, self._reading())
+        items, notes = (
+            (list(self._exported_items(exported[0], suffixes)), exported[1])
+            if exported
+            else self._table_items(suffixes)
+        )
+        self._check_spellings(label for item in items for label in item.clip.labels)
+        sides: dict[str, dict[tuple[Path, range | None], Clip]] = defaultdict(dict)
+        for clip, side, _ in (item for item in items if not item.mark):
+            if earlier := sides[side].get((clip.path, clip.span)):
+                clip = replace(
+                    earlier, labels=tuple(sorted({*earlier.labels, *clip.labels})), rows=earlier.rows + clip.rows
+                )
+            sides[side][clip.path, clip.span] = clip
         listing = Listing.of(**{name: sorted(side.values(), key=_place) for name, side in sides.items()})
-        return replace(listing, table=self.root).noting(*_column_notes(sheet, columns, clock))
+        return replace(listing, table=self.root, marked=[(x.clip, x.mark) for x in items if x.mark]).noting(*notes)
+
+    def dataset(self, listing: Listing, *, scored: bool, are_videos: bool) -> Dataset:
+        if self.cut or not is_timed(listing):
+            return super().dataset(listing, scored=scored, are_videos=are_videos)
+        return recordings_dataset(self, listing, recordings_of(listing, self.gaps), scored=scored)
+
+
+def _side(cell: str) -> str:
+    if cell.lower() not in SIDES:
+        raise ActrecError(f"the split is {cell!r}. Expected train, val or test in every row, or in none.")
+    return SIDES[cell.lower()]
 
 
 def _column_notes(sheet: Sheet, columns: Mapping[str, Column], clock: Clock) -> Iterator[str]:

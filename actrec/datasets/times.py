@@ -66,13 +66,21 @@ class Clock(NamedTuple):
         # Beside a column of ends, a duration may be the whole video's.
         if duration is not None and ("end" not in self.units or start + duration <= last):
             times.setdefault("end", start + duration)
-        if (end := times.get("end")) is not None and end <= start:
-            raise ActrecError(f"it ends at {end:g} s, which is not after its start at {start:g} s.")
-        if (first := video.frame_at(start)) >= video.frames or (end or 0) > last + END_TOLERANCE_SECONDS:
-            raise ActrecError(
-                f"the video lasts only {last:.1f} s. Its times were taken as {self.units[next(iter(cells))]}; name "
-                "another unit with dataset.time_unit (for evaluate, --time-unit)."
-            )
-        if end is not None and end <= video.start:
-            raise ActrecError(f"it ends at {end:g} s, and the video's picture begins only at {video.start:g} s.")
-        return range(first, max(video.frames if end is None else min(video.frame_at(end), video.frames), first + 1))
+        unit = self.units[next(iter(cells))]
+        advice = (
+            f"Its times were taken as {unit}; name another unit with dataset.time_unit (for evaluate, --time-unit)."
+        )
+        return span_of(start, times.get("end"), video, advice)
+
+
+def span_of(start: float, end: float | None, video: VideoInfo, advice: str) -> range:
+    """The frames between two of a player's seconds, and at least one. The `advice` is for times past the end."""
+    last = video.start + video.seconds
+    if end is not None and end <= start:
+        raise ActrecError(f"it ends at {end:g} s, which is not after its start at {start:g} s.")
+    if (first := video.frame_at(start)) >= video.frames + (start < last) or (end or 0) > last + END_TOLERANCE_SECONDS:
+        raise ActrecError(f"the video lasts only {last:.1f} s. {advice}")
+    if end is not None and end <= video.start:
+        raise ActrecError(f"it ends at {end:g} s, and the video's picture begins only at {video.start:g} s.")
+    first = min(first, video.frames - 1)
+    return range(first, max(video.frames if end is None else min(video.frame_at(end), video.frames), first + 1))

@@ -79,6 +79,15 @@ class Encoder(Stage):
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
         """Pool a stream of one video's descriptors. No descriptors give the zero vector."""
 
+    def windows(self, rows: Descriptors, edges: np.ndarray, spans: np.ndarray) -> Tensor:
+        """The vectors (n, d) of windows that overlap.
+
+        Cell i holds the `rows` from `edges[i]` to `edges[i + 1]`, and `spans` (n, 2) are the windows' first cells and
+        the cells after their last.
+        """
+        parts = (Descriptors(*(array[first:stop] for array in rows)) for first, stop in edges[spans])
+        return torch.stack([self([part] * bool(len(part.values))) for part in parts])
+
     @abstractmethod
     def max_size(self, channels: Sequence[Channel], n_classes: int) -> int:
         """The vector's length, unless a small sample shrinks it."""

@@ -1,8 +1,11 @@
 """Improved Fisher vectors, as de Souza et al. (ECCV 2016, section 3) apply them to each channel of descriptors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Annotated, ClassVar
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
@@ -40,6 +43,12 @@ def spatial_terms(positions: Tensor) -> Tensor:
     return torch.cat([standard, (standard**2 - 1) / 2**0.5], -1)
 
 
+def gradient_scales(gmm: GMM) -> tuple[Tensor, Tensor]:
+    """The factors (k, d) of the gradients for the means, and for the variances."""
+    weights = gmm.weights[:, None]
+    return (weights * gmm.variances).rsqrt(), (2 * weights).rsqrt() / gmm.variances
+
+
 def channel_vector(gmm: GMM, sums: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """A unit vector of the mixture's gradients (Perronnin et al., ECCV 2010), from `sums` (regions, ..., k, terms).
 
@@ -47,8 +56,7 @@ def channel_vector(gmm: GMM, sums: Tensor, dtype: torch.dtype = torch.float32) -
     is rooted and normalised first.
     """
     weights, variances, width = gmm.weights[:, None], gmm.variances, gmm.coefficients.shape[1]
-    scales = (weights * variances).rsqrt(), (2 * weights).rsqrt() / variances
-    parts = []
+    scales, parts = gradient_scales(gmm), []
     for cell in pyramid.cells(sums):
         mass, first, second = gmm.moments(cell[..., :width])
         offsets = first, second.addcmul(mass, variances, value=-1)
@@ -83,12 +91,27 @@ class FisherChannel(nn.Module):
     def new_sums(self, n_regions: int) -> Tensor:
         return self.gmm.new_sums(SPATIAL_TERMS * self.spatial).repeat(n_regions, 1, 1)
 
-    def accumulate(self, values: Tensor, positions: Tensor, sums: Tensor) -> None:
-        """Add descriptors to one region's `sums`."""
+    def _parts(self, values: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         none = positions[:, :0]
         more, terms = positions if self.sta.enabled else none, spatial_terms(positions) if self.spatial else none
         padded = nn.functional.pad(values, (0, 0, 0, -len(values) % PADDING)) if values.is_cpu else values
-        self.gmm.accumulate(inner(padded, self.pca.components)[: len(values)], more, terms, sums, self.origin)
+        return inner(padded, self.pca.components)[: len(values)], more, terms
+
+    def accumulate(self, values: Tensor, positions: Tensor, sums: Tensor) -> None:
+        """Add descriptors to one region's `sums`."""
+        self.gmm.accumulate(*self._parts(values, positions), sums, self.origin)
+
+    def window_filler(
+        self, values: Tensor, positions: Tensor, edges: np.ndarray, spans: np.ndarray
+    ) -> Callable[..., None]:
+        """The kernel that writes each window's `channel_vector`, with all but its last three arguments."""
+        from actrec.encoders.window_kernel import fill_windows  # noqa: PLC0415 (a GPU host needs no Numba)
+
+        gmm = self.gmm
+        terms = torch.stack([gmm.means - gmm.centre, gmm.variances, *gradient_scales(gmm)]).float().numpy()
+        return partial(
+            fill_windows, *gmm.for_kernels(*self._parts(values, positions), self.origin), edges, spans, terms, MIN_MASS
+        )
 
 
 class FisherEncoder(Encoder):
@@ -157,6 +180,19 @@ class FisherEncoder(Encoder):
                     layer.accumulate(x, positions, total[region])
         vectors = [channel_vector(layer.gmm, total) for layer, total in zip(layers, sums, strict=True)]
         return joined(vectors, double_norm=self.double_norm)
+
+    def windows(self, rows: Descriptors, edges: np.ndarray, spans: np.ndarray) -> Tensor:
+        """A window's statistics are the sum of its cells'."""
+        layers = self.fitted_channels
+        if self.pyramid or self.spatial or not layers[0].origin.is_cpu:
+            return super().windows(rows, edges, spans)
+        values, positions = map(torch.as_tensor, rows)
+        sizes = [2 * layer.gmm.means.numel() for layer in layers]
+        vectors = torch.empty(len(spans), sum(sizes))
+        inputs = values.split([len(layer.pca.mean) for layer in layers], dim=1)
+        for layer, x, column in zip(layers, inputs, accumulate([0, *sizes]), strict=False):
+            layer.window_filler(x, positions, edges, spans)(self.double_norm, vectors.numpy(), column)
+        return vectors.div_(torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp(min=1e-12))
 
     def restore(self, state: State) -> None:
         self.channels = nn.ModuleList()

@@ -8,6 +8,7 @@ import math
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -81,14 +82,23 @@ class GMM(nn.Module):
             return
         from actrec.encoders import kernels  # noqa: PLC0415 (a GPU host needs no Numba)
 
-        powers = x.new_empty(-(-len(x) // PADDING) * PADDING, sums.shape[1])
+        kernels.add_weighted(*self.for_kernels(x, more, extra, origin), sums.numpy())
+
+    def for_kernels(
+        self, x: Tensor, more: Tensor, extra: Tensor, origin: Tensor | float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The rows' logits and powers, and the share of a component's mean posterior that may be skipped."""
+        from actrec.encoders import kernels  # noqa: PLC0415
+
+        n_components, width = self.coefficients.shape
+        powers = x.new_empty(-(-len(x) // PADDING) * PADDING, width + extra.shape[1])
         kernels.fill_powers(*(each.numpy() for each in (x, more, self.centre + origin, extra, powers)))
         coefficients = self.coefficients
-        if (spare := -len(sums) % kernels.LANES) or extra.shape[1]:
+        if (spare := -n_components % kernels.LANES) or extra.shape[1]:
             coefficients = nn.functional.pad(coefficients, (0, extra.shape[1], 0, spare))
-            coefficients[len(sums) :, 0] = -1e30
-        negligible = NEGLIGIBLE_POSTERIOR * (len(sums) >= MANY_COMPONENTS)
-        kernels.add_weighted(inner(powers, coefficients).numpy(), powers.numpy()[: len(x)], negligible, sums.numpy())
+            coefficients[n_components:, 0] = -1e30
+        negligible = NEGLIGIBLE_POSTERIOR * (n_components >= MANY_COMPONENTS)
+        return inner(powers, coefficients).numpy(), powers.numpy()[: len(x)], negligible
 
     def moments(self, sums: Tensor) -> Moments:
         mass, linear, square = sums.split([1, self.means.shape[1], self.means.shape[1]], dim=-1)

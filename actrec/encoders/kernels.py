@@ -81,7 +81,7 @@ def add_weighted(logits: np.ndarray, powers: np.ndarray, negligible: float, sums
         bars[component] = max(bars[component] * negligible / len(powers), LEAST_POSTERIOR)
     _add_rows(logits, scales, bars, powers, scratch, totals)
     for component in range(len(sums)):
-        for column in range(sums.shape[1]):
+        for column in range(powers.shape[1]):
             sums[component, column] += totals[component, column]
 
 

@@ -71,6 +71,12 @@ def fit_whitening(x: Tensor, *, variance: float, max_components: int, device: to
     return PCA(x.mean(0).to(device), combine(vectors * (len(x) - 1) ** 0.5 / values, x))
 
 
+def fit_axes(x: Tensor, max_components: int, device: torch.device) -> PCA:
+    """The leading unit components of `x` (n, d), for n far below d."""
+    values, vectors = principal_axes(row_products(x, max_components, device), 1, max_components)
+    return PCA(x.mean(0).to(device), combine(vectors / values.sqrt(), x))
+
+
 class Projection(nn.Module):
     """A PCA of long vectors, whose `components` (m, d) are int8, each times one of the `scales`.
 

@@ -35,6 +35,9 @@ def _read(path: Path) -> Run:
             raise ActrecError(f"{path} has format version {version}, which needs a newer actrec.")
         overrides = list(filter(_shown, found["overrides"]))
         dataset, metric, score, splits = (found[key] for key in ("dataset", "metric", "score", "splits"))
+        if timeline := found.get("timeline"):
+            metric, score = "frame accuracy", timeline["accuracy"]
+            splits = {number: own["accuracy"] for number, own in timeline["splits"].items()}
         return Run(path.parent, dataset, overrides, metric, score, splits, len(found["skipped"]))
     except (ValueError, KeyError, TypeError) as error:
         raise ActrecError(f"{path} is not the metrics.json of an actrec run ({error!r}).") from error

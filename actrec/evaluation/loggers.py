@@ -48,6 +48,7 @@ class Tracked:
             "skipped": len(result.skipped),
             "no_trajectories": len(result.motionless),
         }
+        figures |= {f"timeline_{name}": x for name, x in result.timeline.scores.items()} if result.timeline else {}
         self._log_figures(result, {name: value for name, value in figures.items() if value == value})
 
     def log_sweep(self, tables: Mapping[str, list[list[Any]]], images: Mapping[str, Path]) -> None:

@@ -8,11 +8,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from actrec.core.spreadsheet import as_csv
-from actrec.core.task import Curve
+from actrec.core.task import NO_ACTION, Curve
 from actrec.evaluation.results import Result
 from actrec.evaluation.thumbnails import thumbnail
+from actrec.evaluation.timelines import NAMES, TimelineResult
 
 FORMAT_VERSION = 1
+TIMELINES_FILE = "timelines.csv"
 
 
 def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequence[str]) -> str:
@@ -22,6 +24,7 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
         "metric": result.task.metric,
         "score": result.score,
         "interval": result.interval,
+        **({"timeline": result.timeline.metrics()} if result.timeline else {}),
         "pooled": result.pooled,
         "splits": result.split_scores,
         "network_scores": result.network_scores,
@@ -41,6 +44,16 @@ def predictions_csv(result: Result) -> str:
     return as_csv([rows[0], *(row.values() for row in rows)])
 
 
+def timelines_csv(result: TimelineResult) -> str:
+    """Each held-out stretch's segments."""
+    rows: list[Sequence[object]] = [("fold", "path", "start", "end", "label", "probability", "note")]
+    for stretch, timeline, number, _ in result.judged:
+        for each in timeline.segments(result.task.classes) if timeline else ():
+            said = (";".join(each.labels), each.scores[each.label], None) if each.label else (None, None, NO_ACTION)
+            rows.append((number, str(stretch.recording.video.path), each.start, each.end, *said))
+    return as_csv(rows)
+
+
 def _steps(curve: Curve) -> str:
     """An SVG path in a square of side 100. The area under it is the average precision."""
     path = "".join(f"V{100 - 100 * precision:.1f}H{100 * recall:.1f}" for recall, precision in zip(*curve, strict=True))
@@ -50,7 +63,8 @@ def _steps(curve: Curve) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("actrec.evaluation", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_TEMPLATES.filters |= {"steps": _steps, "thumbnail": thumbnail}
+_TEMPLATES.filters |= {"steps": _steps, "thumbnail": thumbnail, "file_name": lambda path: Path(path).name}
+_TEMPLATES.globals["score_names"] = NAMES
 
 
 def render(template: str, **values: object) -> str:
@@ -72,4 +86,5 @@ def write_outputs(
 ) -> None:
     """Write a run's scores, predictions and report. `folder` is one that `OutputFolder.replacing` gave."""
     files = {"predictions.csv": predictions_csv(result), report: report_html(result, settings)}
+    files |= {TIMELINES_FILE: timelines_csv(result.timeline)} if result.timeline else {}
     write_texts(folder, files | {"metrics.json": metrics_json(result, settings, overrides)})

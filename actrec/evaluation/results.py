@@ -15,6 +15,7 @@ from actrec.core.spreadsheet import class_headings
 from actrec.core.task import Curve, Task, top_is_right
 from actrec.datasets.base import Clip
 from actrec.evaluation.interval import interval
+from actrec.evaluation.timelines import TimelineResult
 
 N_CONFUSED_PAIRS = 5
 N_SUMMARY_PAIRS = 3
@@ -80,7 +81,8 @@ def _percent(part: float, whole: float) -> float | None:
 class Result:
     """A `pooled` score is that of all the splits' test videos together. Published protocols take the splits' mean.
 
-    `data_notes` say how the data was understood, and `notes` what the run chose or found.
+    `data_notes` say how the data was understood, and `notes` what the run chose or found. With a `timeline`, the test
+    videos are the bouts of recordings.
     """
 
     dataset: str
@@ -91,6 +93,7 @@ class Result:
     notes: Sequence[str]
     data_notes: Sequence[str] = ()
     pooled: bool = False
+    timeline: TimelineResult | None = None
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -183,9 +186,10 @@ class Result:
         if len(self.splits) > 1 and not self.pooled:
             return f"It is the mean of {len(self.splits)} splits."
         count, folds = len(self.outcomes), f", over {len(self.splits)} folds" * (len(self.splits) > 1)
+        kind = "bouts" if self.timeline else "test videos"
         if self.task.metric == "mAP":
-            return f"It ranks {count} test videos{folds}."
-        return f"{round(self.score * count / 100)} of {count} test videos were right{folds}."
+            return f"It ranks {count} {kind}{folds}."
+        return f"{round(self.score * count / 100)} of {count} {kind} were right{folds}."
 
     def remarks(self) -> list[str]:
         """The summary's, and then what each split chose or found."""
@@ -194,7 +198,10 @@ class Result:
     def _main_remarks(self) -> list[str]:
         """All that a reader should know before trusting the score."""
         remarks = [*self.data_notes, *self.notes]
-        if untested := [name for name, curves in self.precision_recall.items() if not curves]:
+        if self.timeline and self.timeline.untested:
+            names = ", ".join(self.timeline.untested)
+            remarks.append(f"Untested classes, with no held-out bout under a model that had learnt them: {names}.")
+        elif untested := [name for name, curves in self.precision_recall.items() if not curves]:
             remarks.append(f"Classes with no test video, of which the score says nothing: {', '.join(untested)}.")
         for name, score in self.network_scores.items():
             remarks.append(f"The fine-tuned network{'' if name == MAIN else f' of {name}'} alone scores {score:.1f} %.")
@@ -231,6 +238,9 @@ class Result:
         low, high = self.interval
         score = f"{self.task.metric} {self.score:.1f} % (95 % interval: {low:.1f} to {high:.1f})"
         lines = [self.basis]
+        if self.timeline:
+            as_clips = [f"Bouts as clips: {score}. {self.basis}"] * (len(self.task.classes) > 1)
+            score, lines = self.timeline.headline, [self.timeline.details, *as_clips]
         if len(self.splits) > 1 and not self.pooled:
             lines[0] += f" They are {', '.join(f'{each:.1f}' for each in self.split_scores.values())} %."
         if pairs := self.confused_pairs()[:N_SUMMARY_PAIRS]:

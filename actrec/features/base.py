@@ -160,6 +160,11 @@ class BatchExtractor(Extractor):
     @abstractmethod
     def batch_size(self) -> int: ...
 
+    @property
+    @abstractmethod
+    def reach(self) -> int:
+        """The most frames between any frame and the middle of a window."""
+
     @abstractmethod
     def loaded(self, *, device: Any) -> Self:
         """A copy for a torch device, whose weights have been read and checked."""

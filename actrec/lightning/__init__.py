@@ -6,11 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from actrec.lightning.data import DescriptorDataModule, VectorDataModule
     from actrec.lightning.hybrid import HybridModule
+    from actrec.lightning.temporal import CellSequence, SequenceDataModule, TemporalModule
     from actrec.lightning.tuning import TuningModule, WindowDataModule
 
-__all__ = ["DescriptorDataModule", "HybridModule", "TuningModule", "VectorDataModule", "WindowDataModule"]
+__all__ = [
+    "CellSequence",
+    "DescriptorDataModule",
+    "HybridModule",
+    "SequenceDataModule",
+    "TemporalModule",
+    "TuningModule",
+    "VectorDataModule",
+    "WindowDataModule",
+]
 
 _MODULES = {"HybridModule": "hybrid", "TuningModule": "tuning", "WindowDataModule": "tuning"}
+_MODULES |= dict.fromkeys(("CellSequence", "SequenceDataModule", "TemporalModule"), "temporal")
 
 
 def __getattr__(name: str) -> Any:

@@ -136,6 +136,7 @@ def fit(
     options: TrainerOptions,
     seed: int = 0,
     checkpoints: Path | None = None,
+    title: str = "",
     **own: Any,
 ) -> None:
     """Train the module in a new Trainer.
@@ -168,7 +169,7 @@ def fit(
             max_epochs=epochs,
             callbacks=[
                 *callbacks,
-                _Epochs("Choosing the epoch" if validate else "Training", seed),
+                _Epochs(title or ("Choosing the epoch" if validate else "Training"), seed),
                 *([_EarlierEpochs(), _Last(checkpoints)] if checkpoints else []),
             ],
             enable_checkpointing=bool(checkpoints),

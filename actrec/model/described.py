@@ -15,9 +15,11 @@ from actrec.core.scratch import temporary_folder
 from actrec.extraction.filling import jobs_for, run_jobs
 from actrec.extraction.workers import Workers
 from actrec.features.base import BatchExtractor
+from actrec.features.outline import OUTLINE
 from actrec.model.branch import Branch, fused
 from actrec.video.activity import FINE_SIDE, is_still, small_actor
 from actrec.video.file import VideoFile
+from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader, inspect
 
 Progress = Callable[[float], object]
@@ -29,15 +31,21 @@ MIN_ACTOR_SHARE = 0.25
 
 @dataclass(frozen=True)
 class DescribedVideo:
+    """There is a store for each branch and, for a model of recordings, a last one for the outline."""
+
     file: VideoFile
     branches: Sequence[Branch]
     stores: Sequence[DescriptorStore]
 
     @property
+    def info(self) -> VideoInfo:
+        return inspect(self.file)
+
+    @property
     def shows_motion(self) -> bool:
         """Trajectories prove motion. A network describes any picture, so with one the frames are compared."""
-        networks = [isinstance(store.features, BatchExtractor) for store in self.stores]
-        if any(store.count(self.file) for store, network in zip(self.stores, networks, strict=True) if not network):
+        networks = [isinstance(branch.features, BatchExtractor) for branch in self.branches]
+        if any(store.count(self.file) for store, network in zip(self.stores, networks, strict=False) if not network):
             return True
         return any(networks) and not is_still(self.stores[0].reader.frames(self.file))
 
@@ -49,7 +57,7 @@ class DescribedVideo:
         """
         reader, moves = self.stores[0].reader, self.shows_motion
         if self.branches[0].features.base.reads_video:
-            info = inspect(self.file)
+            info = self.info
             own, working = min(info.picture[2:] if info.picture else info.shape), min(reader.shape(info))
             if own >= 2 * (working if not moves else largest_side or np.inf):
                 finer = replace(reader, short_side=min(own, FINE_SIDE), least_side=None)
@@ -78,6 +86,7 @@ def described(
     workers: int,
     progress: Progress,
     window: int | None = None,
+    outlined: bool = False,
 ) -> Iterator[DescribedVideo]:
     """A video's descriptors, as the model needs them.
 
@@ -86,12 +95,14 @@ def described(
     """
     info = branches[0].features.base.inspect(file)
     with temporary_folder() as folder:
-        stores = [
-            DescriptorStore(Cache(folder), branch.features, reader, precision, window=window) for branch in branches
-        ]
-        for store in stores:
-            jobs = jobs_for(store, {file: info}, workers)
-            total = len(stores) * sum(job.frames for job in jobs) or 1
-            if causes := run_jobs(store, jobs, Workers(workers), lambda frames, total=total: progress(frames / total)):  # type: ignore[misc]
+        every = [*(branch.features for branch in branches), *[OUTLINE] * outlined]
+        stores = [DescriptorStore(Cache(folder), features, reader, precision, window=window) for features in every]
+        networks = [store for store in stores if isinstance(store.features, BatchExtractor)]
+        work = [(store, jobs_for(store, {file: info}, workers)) for store in networks]
+        if others := [store for store in stores if store not in networks]:  # one pool takes all their jobs
+            work.append((others[0], [job for store in others for job in jobs_for(store, {file: info}, workers)]))
+        total = sum(job.frames for _, jobs in work for job in jobs) or 1
+        for store, jobs in work:
+            if causes := run_jobs(store, jobs, Workers(workers), lambda frames: progress(frames / total)):
                 raise VideoError(causes[file.digest])
         yield DescribedVideo(file, branches, stores)

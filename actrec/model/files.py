@@ -45,6 +45,9 @@ from actrec.features.idt.rows import IDTRows
 from actrec.features.npy import NpyFeatures
 from actrec.features.transforms import Transform, Zoom
 from actrec.model.branch import Branch
+from actrec.model.timelines import Temporal
+from actrec.temporal.cells import CellReduction
+from actrec.temporal.model import TemporalModel
 from actrec.video.reader import VideoReader
 
 log = logging.getLogger(__name__)
@@ -54,11 +57,11 @@ SETTINGS_FILE, WEIGHTS_FILE = MODEL_FILES
 
 Trusted = type | str | ModuleType
 
-_PLAIN = ("classes", "multi_label", "precision", "clip_seconds", "largest_side")
+_PLAIN = ("classes", "multi_label", "precision", "clip_seconds", "largest_side", "knows_stillness")
 _KINDS = (
     *(VideoReader, IDT, IDTRows, NpyFeatures, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
     *(FisherEncoder, Average, VectorQuantization, SoftAssignment, VLAD, LLC, RVLAD, HFV),
-    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier, Estimator),
+    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier, Estimator, CellReduction, TemporalModel),
 )
 
 
@@ -82,8 +85,9 @@ def _restored(branch: Branch, state: State, device: torch.device) -> Branch:
     return branch
 
 
-def _tensors(branches: Sequence[Branch], classifier: Classifier) -> dict[str, Tensor]:
+def _tensors(branches: Sequence[Branch], classifier: Classifier, temporal: Temporal | None) -> dict[str, Tensor]:
     states: dict[str, State] = {"classifier": classifier.tensors()}
+    states |= {f"temporal.{name}": stage.tensors() for name, stage in temporal._asdict().items()} if temporal else {}
     for index, (features, encoder, _) in enumerate(branches):
         states[f"branches.{index}.encoder"] = encoder.tensors()
         if isinstance(features, Backbone):  # copied, since two branches may have read one file
@@ -106,11 +110,13 @@ class _Branch(BaseModel):
 class _Settings(BaseModel):
     """What model.json must hold."""
 
-    classes: Annotated[list[str], Field(min_length=2)]
+    classes: Annotated[list[str], Field(min_length=1)]
     multi_label: bool
     precision: Precision
     clip_seconds: float
     largest_side: PositiveInt | None = None
+    knows_stillness: bool = False
+    temporal: dict[str, Any] | None = None
     reader: dict[str, Any]
     classifier: dict[str, Any]
     branches: Annotated[list[_Branch], Field(min_length=1)]
@@ -151,10 +157,11 @@ def _check_room(folder: Path, own_fingerprint: str) -> None:
 
 def write_model(folder: Path, parts: Mapping[str, Any]) -> None:
     """Write a model's folder. `parts` are the fields of a `Recognizer`."""
-    weights = _tensors(parts["branches"], parts["classifier"])
+    weights = _tensors(parts["branches"], parts["classifier"], temporal := parts["temporal"])
     settings = {
         "format_version": FORMAT_VERSION,
         **{name: describe(parts[name]) for name in (*_PLAIN, "reader", "classifier")},
+        "temporal": temporal and describe(temporal._asdict()),
         "branches": [describe(branch._asdict()) for branch in parts["branches"]],
         "versions": [_versions(branch).model_dump() for branch in parts["branches"]],
         "weights_fingerprint": fingerprint(weights),
@@ -195,9 +202,9 @@ def _trusted(trust: Sequence[Trusted]) -> tuple[list[type], list[str]]:
 def _built(
     folder: Path, settings: _Settings, weights: State, trust: Sequence[Trusted], device: torch.device
 ) -> dict[str, Any]:
-    """The reader, the branches and the classifier."""
+    """The reader, the branches, the classifier and any temporal part."""
     kinds, names = _trusted(trust)
-    built = rebuild(settings.model_dump(include={"reader", "branches", "classifier"}), (*_KINDS, *kinds))
+    built = rebuild(settings.model_dump(include={"reader", "branches", "classifier", "temporal"}), (*_KINDS, *kinds))
     for each in (built["classifier"], *getattr(built["classifier"], "candidates", {}).values()):
         if isinstance(each, Estimator) and not each.is_trusted(names):
             module = each.estimator.rpartition(".")[0]
@@ -212,9 +219,17 @@ def _built(
     for branch, saved in zip(branches, settings.versions, strict=True):
         _check_versions(folder, branch, saved)
     built["classifier"].restore(section(weights, "classifier"))
-    scores = built["classifier"].to(device).scores(torch.cat([branch.encoder([]) for branch in branches])[None])
-    if scores.shape[1] != len(set(settings.classes)) or scores.shape[1] != len(settings.classes):
-        raise ValueError(f"its weights are for {scores.shape[1]} different classes")
+    if built["temporal"]:
+        for name, stage in built["temporal"].items():
+            stage.restore(section(weights, f"temporal.{name}"))
+        built["temporal"] = Temporal(**{name: stage.to(device) for name, stage in built["temporal"].items()})
+        n_classes = int(built["temporal"].model.n_classes)
+        built["classifier"].to(device)
+    else:
+        zero = torch.cat([branch.encoder([]) for branch in branches])
+        n_classes = built["classifier"].to(device).scores(zero[None]).shape[1]
+    if n_classes != len(set(settings.classes)) or n_classes != len(settings.classes):
+        raise ValueError(f"its weights are for {n_classes} different classes")
     return built
 
 

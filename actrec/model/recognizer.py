@@ -1,13 +1,13 @@
 """A trained model with all that it needs to label a video."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -20,16 +20,18 @@ from actrec.core.errors import ActrecError, VideoError
 from actrec.core.hardware import available_cores, choose_device
 from actrec.core.progress import progress_bar
 from actrec.core.scratch import temporary_folder
-from actrec.core.task import Task
+from actrec.core.task import NO_ACTION, Task
 from actrec.core.threads import map_ahead, single_threaded_pool
 from actrec.extraction.workers import one_opencv_thread
 from actrec.features.base import Features
+from actrec.features.outline import RECORDING_WINDOW
 from actrec.features.transforms import Transform
 from actrec.model.branch import Branch
 from actrec.model.described import NO_MOTION, DescribedVideo, Progress, described
 from actrec.model.files import Trusted, model_folder, read_model, write_model
-from actrec.temporal import timeline
-from actrec.video.activity import moving_stretches
+from actrec.model.timelines import Temporal, Watched
+from actrec.temporal.exports.folder import BIN_SECONDS, USUAL_FORMATS, Export
+from actrec.temporal.timeline import Segment
 from actrec.video.arrays import Video, as_file
 from actrec.video.file import VideoFile
 from actrec.video.paths import files_in, is_frame_folder
@@ -55,6 +57,7 @@ class Prediction(_Answer):
 
     `scores` are calibrated probabilities, by class. `labels` is the best class and, from a multi-label model, any
     others that are more likely than not. If no motion was seen, or too little, both are empty, and `note` says so.
+    A clip that is most like the background of a model's recordings keeps its `scores`, but has no label.
     """
 
     note: str | None = None
@@ -85,7 +88,8 @@ class Recognizer:
     """A trained model.
 
     `clip_seconds` is the training clips' median length, `largest_side` their longest short side, and `trained_on`
-    identifies them.
+    identifies them. One that learnt from whole recordings has a `temporal` part. One that `knows_stillness` was taught
+    a still class, or still background, and so answers where nothing moves.
 
     `workers` is the number of threads that it uses, and is not saved.
     """
@@ -94,6 +98,8 @@ class Recognizer:
     branches: Sequence[Branch] = field(repr=False)
     precision: Precision
     classifier: Classifier = field(repr=False)
+    temporal: Temporal | None = field(default=None, repr=False)
+    knows_stillness: bool = False
     classes: Sequence[str]
     multi_label: bool = False
     clip_seconds: float
@@ -107,30 +113,44 @@ class Recognizer:
             classes=self.classes, metric="mAP" if self.multi_label else "accuracy", multi_label=self.multi_label
         )
 
+    @property
+    def table_settings(self) -> dict[str, Any]:
+        """How to read a table to score it on. A temporal model that learnt no background never gives any."""
+        ignores = self.temporal and not self.temporal.model.has_background
+        return {"classes": tuple(self.classes), "gaps": "ignore" if ignores else "background"}
+
     def _described(
         self, file: VideoFile, workers: int, progress: Progress, window: int | None = None
     ) -> AbstractContextManager[DescribedVideo]:
-        return described(
-            file, self.branches, self.reader, self.precision, workers=workers, progress=progress, window=window
-        )
+        how: Any = {"window": RECORDING_WINDOW, "outlined": True} if self.temporal else {"window": window}
+        return described(file, self.branches, self.reader, self.precision, workers=workers, progress=progress, **how)
+
+    def _vector(self, seen: DescribedVideo) -> Tensor:
+        return self.temporal.clip_vector(seen) if self.temporal else seen.vector()
 
     def _scores(self, vector: Tensor) -> list[float]:
-        return self.classifier.scores(vector[None])[0].tolist()
+        """Any last output, for the background, is left out."""
+        return self.classifier.scores(vector[None])[0, : len(self.classes)].tolist()
 
     def _doubt(self, seen: DescribedVideo) -> str | None:
         """A model of release 0.1.0 knows its videos' size only if they were not shrunk."""
         working = self.reader.short_side or MAX_SHORT_SIDE
-        return seen.doubt(self.largest_side or (working if working < MAX_SHORT_SIDE else None))
+        doubt = seen.doubt(self.largest_side or (working if working < MAX_SHORT_SIDE else None))
+        return None if doubt == NO_MOTION and self.knows_stillness else doubt
 
     def _score(self, file: VideoFile, workers: int, progress: Progress) -> Scored:
         with self._described(file, workers, progress) as seen:
-            return Scored(self._scores(seen.vector()), self._doubt(seen))
+            return Scored(self._scores(self._vector(seen)), self._doubt(seen))
 
     def _prediction(self, scored: Scored) -> Prediction:
         if scored.doubt:
             (withheld := Prediction((), {})).note = scored.doubt
             return withheld
-        return Prediction(self.task.predicted(scored.scores), dict(zip(self.classes, scored.scores, strict=True)))
+        scores, best = dict(zip(self.classes, scored.scores, strict=True)), max(scored.scores)
+        if self.temporal and best < (0.5 if self.multi_label else 1 - sum(scored.scores)):
+            (background := Prediction((), scores)).note = NO_ACTION
+            return background
+        return Prediction(self.task.predicted(scored.scores), scores)
 
     def _notice_rate(self, file: VideoFile) -> bool:
         """Say so, and return True, if the video's rate has to be assumed."""
@@ -172,7 +192,7 @@ class Recognizer:
 
     def _embed(self, file: VideoFile, workers: int, progress: Progress) -> np.ndarray:
         with self._described(file, workers, progress) as seen:
-            return seen.vector().cpu().numpy()
+            return self._vector(seen).cpu().numpy()
 
     def embed_all(
         self, places: StrPath | Iterable[StrPath], *, rate: float | None = None
@@ -226,43 +246,68 @@ class Recognizer:
             noticed = noticed or self._notice_rate(file)
             yield file.path, self._prediction(found) if isinstance(found, Scored) else found
 
+    def window_frames(self, working_rate: float, window: float | None = None) -> int:
+        """The length of a timeline's windows, for a model of clips."""
+        least = max(branch.features.base.least_frames for branch in self.branches)
+        if window is None:
+            return max(round(min(max(self.clip_seconds, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS) * working_rate), least)
+        if (length := max(round(window * working_rate), 1)) < least:
+            raise ActrecError(f"A window must last at least {least / working_rate:.2f} s, to hold a trajectory.")
+        return length
+
+    @contextmanager
+    def watching(self, file: VideoFile, window: float | None = None) -> Iterator[Watched]:
+        """Extract a recording once, for its timeline."""
+        if not self.branches[0].features.base.reads_video:
+            raise ActrecError("A timeline needs a video, and this model reads files of descriptors.")
+        length = self.window_frames(self.reader.frame_rate(inspect(file)), None if self.temporal else window)
+        with (
+            _bar(2, "Timeline") as bar,
+            self._described(file, self.workers, _advance(bar), length) as seen,
+            single_threaded_pool(self.workers) as pool,
+        ):
+            if (doubt := self._doubt(seen)) not in (None, NO_MOTION):
+                raise VideoError(doubt)
+            yield Watched(
+                seen=seen,
+                task=self.task,
+                judge=self._scores,
+                temporal=self.temporal,
+                length=length,
+                knows_stillness=self.knows_stillness,
+                pool=pool,
+                workers=self.workers,
+                progress=_advance(bar),
+            )
+
     def timeline(
         self, video: Video, *, rate: float | None = None, window: float | None = None, threshold: float = 0
-    ) -> list[timeline.Segment]:
-        """Segments that cover the video, from windows of so many seconds: by default, the training clips' length.
+    ) -> list[Segment]:
+        """Segments that cover the video, with no action where the best class is under the `threshold`.
 
-        There is no action where nothing moves, or where the best class's probability is under the `threshold`.
+        A model of clips labels windows of so many seconds, by default its clips' length, wherever something moves.
         """
-        chosen, least = window is None, max(branch.features.base.least_frames for branch in self.branches)
-        window = min(max(self.clip_seconds, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS) if window is None else window
-        if not (0 < window < np.inf and 0 <= threshold <= 1):
+        if not ((window is None or 0 < window < np.inf) and 0 <= threshold <= 1):
             raise ActrecError(
                 f"Expected a window of over 0 s and a threshold from 0 to 1, not {window} and {threshold}."
             )
-        if not self.branches[0].features.base.reads_video:
-            raise ActrecError("A timeline needs a video, and this model reads files of descriptors.")
-        with self._file(video, rate) as file, _bar(2, "Timeline") as bar:
-            info, advance = inspect(file), _advance(bar)
-            working_rate = self.reader.frame_rate(info)
-            length = max(round(window * working_rate), least if chosen else 1)
-            if length < least:
-                raise ActrecError(f"A window must last at least {least / working_rate:.2f} s, to hold a trajectory.")
-            with (
-                self._described(file, self.workers, advance, length) as seen,
-                single_threaded_pool(self.workers) as pool,
-            ):
-                if (doubt := self._doubt(seen)) not in (None, NO_MOTION):
-                    raise VideoError(doubt)
-                stretches, n_frames = moving_stretches(self.reader.frames(file), working_rate)
+        if window and self.temporal:
+            log.warning("This model learnt its timelines from whole recordings, so it takes no window.")
+        with self._file(video, rate) as file, self.watching(file, window) as watched:
+            return watched.timeline().above(threshold).segments(self.classes)
 
-                def judge(frames: range) -> list[float] | None:
-                    vector = seen.vector((frames.start / n_frames, frames.stop / n_frames))
-                    advance(len(frames) / n_frames / timeline.OVERLAP)
-                    return self._scores(vector) if vector.any() else None
-
-                cells = timeline.cells(stretches, n_frames, length, lambda windows: list(pool.map(judge, windows)))
-                seconds = self.reader.seconds_of(info, range(n_frames + 1))
-                return timeline.segments(cells, self.task, lambda frame: seconds[frame], threshold)
+    def export(
+        self,
+        timelines: Mapping[StrPath, Sequence[Segment]],
+        folder: StrPath,
+        *,
+        formats: Collection[str] = USUAL_FORMATS,
+        bin_seconds: float = BIN_SECONDS,
+        rate: float | None = None,
+    ) -> None:
+        """Write videos' timelines in some of the `formats` tables, boris, elan, subtitles and video."""
+        videos = {VideoFile(Path(path).expanduser().resolve(), rate=rate): own for path, own in timelines.items()}
+        Export(Path(folder).expanduser(), list(videos), self.task, formats, bin_seconds).write(videos)
 
     def save(self, folder: StrPath) -> None:
         write_model(Path(folder).expanduser(), {each.name: getattr(self, each.name) for each in fields(self)})

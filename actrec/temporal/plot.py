@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from actrec.core.atomic import atomic_path
-from actrec.temporal.timeline import NO_ACTION, Segment
+from actrec.core.task import NO_ACTION
+from actrec.temporal.timeline import Segment
 
 
 def _mark(video: Path) -> str:

@@ -1,16 +1,16 @@
-"""A long video as segments: overlapping windows are labelled wherever something moves, and their votes are joined."""
+"""A long video as segments. A model of clips labels overlapping windows wherever something moves, and they vote."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from actrec.core.task import Task
+from actrec.temporal.scores import run_edges
 
 OVERLAP = 4
-NO_ACTION = "no action"
 
 
 class Segment(NamedTuple):
@@ -68,21 +68,36 @@ def cells(stretches: Sequence[range], n_frames: int, length: int, judge: Judge) 
         done = stretch.stop
 
 
-def segments(
-    found: Iterator[Cell], task: Task, second_of: Callable[[int], float], threshold: float = 0
-) -> list[Segment]:
-    """Neighbouring cells with the same classes, joined. A best class under the `threshold` counts as no action."""
+class Timeline(NamedTuple):
+    """Cells that begin at these `seconds` (n + 1,), with the classes `shown` (n, c) in each and their `scores` (n, c).
 
-    def classes(cell: Cell) -> frozenset[str]:
-        sure = cell.scores is not None and cell.scores.max() >= threshold
-        return frozenset(task.predicted(cell.scores.tolist()) if sure and cell.scores is not None else ())
+    The scores are NaN where no motion was seen.
+    """
 
-    joined = []
-    for names, group in groupby(found, classes):
-        run, scores = list(group), {}
-        if scored := [(cell.scores, len(cell.frames)) for cell in run if cell.scores is not None]:
-            rows, weights = zip(*scored, strict=True)
-            scores = dict(zip(task.classes, np.average(rows, axis=0, weights=weights).tolist(), strict=True))
-        start, end = (round(second_of(frame), 3) for frame in (run[0].frames.start, run[-1].frames.stop))
-        joined.append(Segment(start, end, tuple(sorted(names, key=lambda name: -scores[name])), scores))
-    return joined
+    seconds: np.ndarray
+    shown: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float]) -> "Timeline":
+        """`seconds` are those of the frames, and of the last one's end."""
+        frames, rows = zip(*found, strict=True)
+        shown = task.targets(() if row is None else task.predicted(row.tolist()) for row in rows)
+        scores = np.array([np.full(len(task.classes), np.nan) if row is None else row for row in rows])
+        return cls(np.take(seconds, [*(each.start for each in frames), frames[-1].stop]), shown, scores)
+
+    def above(self, threshold: float) -> "Timeline":
+        """With no action where the best class is under this probability."""
+        return self._replace(shown=self.shown & (self.scores.max(1, keepdims=True) >= threshold))
+
+    def segments(self, classes: Sequence[str]) -> list[Segment]:
+        """Neighbouring cells with the same classes, joined."""
+        joined, lengths = [], np.diff(self.seconds) + 1e-9
+        for start, stop in pairwise(run_edges(self.shown).tolist()):
+            scored, scores = start + np.flatnonzero(~np.isnan(self.scores[start:stop, 0])), {}
+            if len(scored):
+                scores = dict(zip(classes, np.average(self.scores[scored], 0, lengths[scored]).tolist(), strict=True))
+            names = sorted(compress(classes, self.shown[start]), key=lambda name: -scores[name])
+            first, last = self.seconds[[start, stop]].round(3).tolist()
+            joined.append(Segment(first, last, tuple(names), scores))
+        return joined

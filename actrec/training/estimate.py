@@ -19,14 +19,18 @@ from actrec.encoders.base import Encoder
 from actrec.extraction.filling import expected_rows
 from actrec.extraction.workers import one_opencv_thread
 from actrec.features.base import BatchExtractor
+from actrec.features.outline import RECORDING_WINDOW
 from actrec.training.experiment import Experiment
 from actrec.training.mirroring import possible_fits
+from actrec.training.recordings import RecordingExperiment
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
 
 SAMPLED_CLIPS = 10
 SAMPLED_SECONDS = 3
 SAMPLED_ROWS = 16384
+RECORDING_PASSES = 3  # over the descriptors: for the axes, the cells and the bouts
+WINDOWS_A_SECOND = 3  # there are ten, but each costs less than a video's vector
 
 
 class Estimate(NamedTuple):
@@ -82,8 +86,9 @@ def _time_encoder(
 def _estimate(experiment: Experiment, name: str, scratch: Cache) -> Estimate:
     extraction, encoder = experiment.extractions[name], experiment.encoders[name]
     checked_videos, dataset = experiment.checked_videos, experiment.checked_videos.dataset
-    reader, infos = checked_videos.reader(dataset.training_sets[-1]), checked_videos.readable_infos(dataset.clips)
-    cached = DescriptorStore(extraction.cache, extraction.features, reader, extraction.precision)
+    reader, infos = checked_videos.reader(dataset.training_sets[-1]), checked_videos.readable_infos(dataset.videos)
+    window = RECORDING_WINDOW if dataset.recordings else None
+    cached = DescriptorStore(extraction.cache, extraction.features, reader, extraction.precision, window=window)
     store, every = replace(cached, cache=scratch), list(infos.items())
     snippets = dict(_snippet(*every[index * len(every) // SAMPLED_CLIPS]) for index in range(SAMPLED_CLIPS))
     per_frame = _time_extraction(store, snippets)
@@ -108,11 +113,23 @@ def _estimate(experiment: Experiment, name: str, scratch: Cache) -> Estimate:
     )
     on_gpu = experiment.device.type == "cuda"
     extractors = 1 if on_gpu and isinstance(extraction.features, BatchExtractor) else experiment.workers
+    n_models, vector_bytes = (
+        len(dataset.models),
+        4 * vectors * len(every) * encoder.max_size(store.features.base.channels, n_classes),
+    )
+    if isinstance(experiment, RecordingExperiment):
+        n_models, seconds = experiment.n_reductions, sum(info.seconds for info in infos.values())
+        model = (
+            min(rows, encoder.n_samples) * per_fitted
+            + RECORDING_PASSES * rows * per_row
+            + WINDOWS_A_SECOND * seconds * per_vector
+        )
+        vector_bytes = experiment.vector_bytes // n_models // len(experiment.extractions)
     return Estimate(
         per_frame * sum(starmap(_frames, to_do)) / extractors,
-        len(dataset.models) * model / (1 if on_gpu else experiment.workers),
+        n_models * model / (1 if on_gpu else experiment.workers),
         extraction.keeps_descriptors * density * sum(starmap(_rows, to_do)) * store.form.dtype.itemsize,
-        4 * len(dataset.models) * vectors * len(every) * encoder.max_size(store.features.base.channels, n_classes),
+        n_models * vector_bytes,
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -226,11 +227,21 @@ class Experiment:
             multi_label=dataset.multi_label,
             workers=self.workers,
             clip_seconds=videos.clip_seconds(train),
+            knows_stillness=self._knows_stillness(fitter.clips),
             largest_side=videos.largest_side(train),
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
         )
         refitted = [f"The saved model was refitted on all {len(fitter.clips)} readable videos."] * dataset.own_split
         return recognizer, [*refitted, *(f"Saved model: {note}" for note in (*notes, *classifier.notes()))]
+
+    def _knows_stillness(self, train: Sequence[Clip]) -> bool:
+        """Whether most clips of some class show no motion, though they are long enough to."""
+        videos, still = self.checked_videos, set(self._motionless)
+        least = max(each.features.base.least_frames for each in self.extractions.values())
+        reader, votes = videos.reader(train), Counter[str]()
+        for clip in train:
+            votes[clip.stratum] += 1 if clip.name in still and reader.length(videos.infos[clip]) >= least else -1
+        return max(votes.values()) > 0
 
     @cached_property
     def _motionless(self) -> list[str]:

@@ -13,6 +13,7 @@ from actrec.datasets.checked import CheckedVideos
 from actrec.extraction.filling import extract_missing, missing_bytes
 from actrec.extraction.workers import Workers
 from actrec.features.base import Features
+from actrec.features.outline import RECORDING_WINDOW
 from actrec.lightning.options import Loggers
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ class Extraction:
 
     def store(self, train: Sequence[Clip]) -> DescriptorStore:
         """The descriptors for a model trained on `train`."""
-        return DescriptorStore(self.cache, self.features_for(train), self.checked_videos.reader(train), self.precision)
+        reader, window = self.checked_videos.reader(train), self.checked_videos.dataset.recordings and RECORDING_WINDOW
+        return DescriptorStore(self.cache, self.features_for(train), reader, self.precision, window=window or None)
 
     def validation_store(self, train: Sequence[Clip]) -> DescriptorStore | None:
         """If the features are learnt from `train`: the descriptors of features that never saw its first fold."""
@@ -48,8 +50,10 @@ class Extraction:
     def _needs(self, share: JobShare = WHOLE) -> list[tuple[DescriptorStore, list[Clip]]]:
         """Each different store among those of the data set's models, with the clips that are read from it."""
         needs: dict[str, tuple[DescriptorStore, list[Clip]]] = {}
-        for train, test in share.staggered(self.checked_videos.dataset.models):
-            for store, clips in ((self.store(train), [*train, *test]), (self.validation_store(train), train)):
+        dataset = self.checked_videos.dataset
+        for train, test in share.staggered(dataset.models):
+            read = [(self.store(train), [*train, *test]), (self.validation_store(train), train)]
+            for store, clips in [(self.store(train), dataset.videos)] if dataset.recordings else read:
                 if store:
                     needs.setdefault(store.key, (store, []))[1].extend(clips)
         return list(needs.values())
@@ -60,7 +64,7 @@ class Extraction:
     def extract(self, share: JobShare = WHOLE, *, reserve: int = 0) -> None:
         """Fill the cache for every model that training on this data set will fit."""
         self.checked_videos.check()
-        ours = set(share.of(self.checked_videos.dataset.clips))
+        ours = set(share.of(self.checked_videos.dataset.videos))
         for store, clips in self._needs(share):
             videos = self.checked_videos.readable_infos([clip for clip in clips if clip in ours])
             self.checked_videos.skip(extract_missing(store, videos, workers=self.workers, reserve=reserve))
@@ -80,7 +84,7 @@ class Extraction:
         """The number of descriptors of each readable clip, once extracted, for the first model that reads it."""
         stores = {clip: store for store, clips in reversed(self._needs()) for clip in clips}
         return {
-            clip: stores[clip].count(clip) for clip in self.checked_videos.readable(self.checked_videos.dataset.clips)
+            clip: stores[clip].count(clip) for clip in self.checked_videos.readable(self.checked_videos.dataset.videos)
         }
 
     def motionless(self) -> list[Clip]:

@@ -1,7 +1,6 @@
 """One set of training clips, and the cached stages fitted on it."""
 
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -138,10 +137,8 @@ class Fitter:
             options = replace(trainer, key=make_key(key, unfitted.resuming_key))
             stage.fit(self.training_set(branches, options), seed=self.seed, device=self.device)
 
-        if unfitted.is_cached(trainer):
-            return cached_fit(branches[0].store.cache, unfitted, key, fit, self.device)
-        fit(fitted := deepcopy(unfitted))
-        return fitted
+        cache = branches[0].store.cache if unfitted.is_cached(trainer) else None
+        return cached_fit(cache, unfitted, key, fit, self.device)
 
     def cross_validate(
         self, encoder: Encoder, plain: DescriptorStore, flipped: DescriptorStore, *, first_only: bool = False

@@ -3,8 +3,9 @@
 They are all that `actrec extract` needs, so for trajectories nothing here imports torch.
 """
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
@@ -13,15 +14,19 @@ from actrec.cache.store import Cache
 from actrec.core.errors import ActrecError
 from actrec.core.hardware import DeviceName, available_cores, choose_device
 from actrec.core.settings import STRICT, Seed
-from actrec.datasets.base import Source
+from actrec.datasets.base import Dataset, Source
 from actrec.datasets.checked import CheckedVideos
+from actrec.datasets.table import Table
 from actrec.datasets.variations import with_boxes, with_few_training_videos
 from actrec.evaluation.results import MAIN
 from actrec.extraction.workers import Workers
 from actrec.features.base import BatchExtractor, Features
 from actrec.features.dafs import DAFS
+from actrec.features.outline import OUTLINE
 from actrec.training.extraction import Extraction
 from actrec.video.reader import Decoder, VideoReader
+
+OUTLINE_NAME = "(outline)"
 
 
 class Fused(NamedTuple):
@@ -35,6 +40,7 @@ class InputSettings(BaseModel):
     """docs/usage.md explains each."""
 
     model_config = STRICT
+    of_clips: ClassVar[tuple[str, ...]] = ("train_per_class", "boxes_dir")
 
     features: Features = DAFS()
     fuse: dict[str, Fused] = Field(default_factory=dict)
@@ -65,6 +71,21 @@ class InputSettings(BaseModel):
             for name, each in features.items()
         }
 
+    def reason_to_cut(self) -> str | None:
+        """A setting that works only on clips."""
+        given = (name for name in self.of_clips if getattr(self, name))
+        return next(given, None if self.cache_descriptors else "cache_descriptors=false")
+
+    def _dataset(self, source: Source, suffixes: tuple[str, ...], *, scored: bool, cut_for: str | None) -> Dataset:
+        reason = cut_for or self.reason_to_cut()
+        if is_cut := bool(reason) and isinstance(source, Table) and not source.cut:
+            source = replace(source, cut=True)
+        dataset = (source.read if scored else source.read_unsplit)(suffixes)
+        if is_cut and any(clip.span for clip in dataset.clips):
+            note = f"The segments are cut into clips, and no timeline is learnt, since {reason} works on clips."
+            return replace(dataset, notes=[*dataset.notes, note])
+        return dataset
+
     def _extraction(self, videos: CheckedVideos, features: Features, *, processes: bool) -> Extraction:
         """A backbone's descriptors are always kept: they are smaller than a Fisher vector."""
         cache, workers = Cache(self.cache_dir.expanduser()), Workers(self.n_workers, processes)
@@ -81,9 +102,18 @@ class InputSettings(BaseModel):
         return kind(*given, cache=cache, precision=self.cache_precision, workers=workers)
 
     def extractions(
-        self, source: Source, features: dict[str, Features], *, scored: bool = True, processes: bool = False
+        self,
+        source: Source,
+        features: dict[str, Features],
+        *,
+        scored: bool = True,
+        processes: bool = False,
+        cut_for: str | None = None,
     ) -> dict[str, Extraction]:
-        """Reading the data set is the first real work. Unless it is `scored`, only its training videos are taken."""
+        """Reading the data set is the first real work. Unless it is `scored`, only its training videos are taken.
+
+        Recordings get one more extraction, their outline, unless there is something that they must be `cut_for`.
+        """
         base = features[MAIN].base
         if self.boxes_dir and not base.reads_video:
             raise ActrecError("boxes_dir acts on extraction from videos, and these features come from files.")
@@ -91,11 +121,12 @@ class InputSettings(BaseModel):
             reader = VideoReader(decoder=self.decoder)
         except ValueError as error:
             raise ActrecError("decord is not installed (it has wheels for x86-64 Linux and Windows).") from error
-        dataset = (source.read if scored else source.read_unsplit)(base.suffixes)
+        dataset = self._dataset(source, base.suffixes, scored=scored, cut_for=cut_for)
         if self.train_per_class:
             dataset = with_few_training_videos(dataset, self.train_per_class, seed=self.seed)
         if self.boxes_dir:
             dataset = with_boxes(dataset, self.boxes_dir.expanduser())
         features = features | {MAIN: features[MAIN].suited_to(clip.path for clip in dataset.training_sets[0])}
         videos = CheckedVideos(dataset, features[MAIN].base, reader)
+        features |= {OUTLINE_NAME: OUTLINE} if dataset.recordings else {}
         return {name: self._extraction(videos, each, processes=processes) for name, each in features.items()}

@@ -8,11 +8,13 @@ from statistics import median
 from actrec.cache.store import readable_size
 from actrec.classifiers.base import Classifier
 from actrec.core.errors import ActrecError, first_few
+from actrec.core.progress import readable_time
 from actrec.datasets.base import Dataset
 from actrec.datasets.checked import CheckedVideos
 from actrec.datasets.folds import copies, independent_clips
 from actrec.evaluation.results import MAIN
 from actrec.features.base import Extractor
+from actrec.training import recordings_overview
 from actrec.training.estimate import Estimate, estimate
 from actrec.training.experiment import Experiment
 from actrec.training.preflight import leaks
@@ -36,16 +38,6 @@ class Overview:
         return "\n".join([*self.description, "", *(found or ["No unreadable videos, duplicates or leaks."])])
 
 
-def readable_time(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.1f} h"
-    )
-
-
 def _commonest(values: Iterable[str]) -> str:
     counts = Counter(values)
     listed = ", ".join(f"{value} ({count})" for value, count in counts.most_common(4))
@@ -65,7 +57,7 @@ def _class_table(dataset: Dataset) -> Iterator[str]:
 
 
 def _formats(checked_videos: CheckedVideos) -> Iterator[str]:
-    infos = list(checked_videos.infos.values())
+    infos = list(checked_videos.readable_infos(checked_videos.dataset.videos).values())
     seconds, reader = [info.seconds for info in infos], checked_videos.reader(checked_videos.dataset.clips)
     yield f"Sizes:   {_commonest(f'{info.shape[1]}x{info.shape[0]}' for info in infos)}"
     yield f"Rates:   {_commonest(f'{info.rate:.0f} fps' for info in infos)}"
@@ -79,7 +71,9 @@ def _plan(dataset: Dataset) -> str:
     if not dataset.own_split:
         return f"Split:   as given{f', {len(dataset.splits)} of them' * (len(dataset.splits) > 1)}"
     folds = (
-        f"{len(dataset.splits)} folds" if len(dataset.splits) > 1 else f"a fold of {len(dataset.splits[0].test)} videos"
+        f"{len(dataset.splits)} folds"
+        if len(dataset.splits) > 1
+        else f"a fold of {len(dataset.splits[0].test)} {'bouts' if dataset.recordings else 'videos'}"
     )
     return f"Split:   scored on {folds}, then refitted on all the videos"
 
@@ -91,6 +85,9 @@ def _listed(heading: str, items: Sequence[str]) -> list[str]:
 def _warnings(checked_videos: CheckedVideos, extractor: Extractor) -> Iterator[str]:
     clips = checked_videos.readable(checked_videos.dataset.clips)
     yield from _listed("Unreadable videos", checked_videos.skipped_lines())
+    if recordings := checked_videos.dataset.recordings:
+        yield from (*recordings_overview.warnings(recordings), *leaks(checked_videos))
+        return
     sets = [[clips[index] for index in same] for same in copies(clips)]
     for agreeing, heading in ((True, "Duplicates or overlaps"), (False, "Duplicates or overlaps with other labels")):
         chosen = [same for same in sets if (len({clip.labels for clip in same}) == 1) == agreeing]
@@ -110,6 +107,7 @@ def _warnings(checked_videos: CheckedVideos, extractor: Extractor) -> Iterator[s
 def _costs(cost: Estimate, experiment: Experiment, free: int) -> Iterator[str]:
     tuned = any(getattr(extraction.features, "finetune", False) for extraction in experiment.extractions.values())
     besides = "fine-tuning and the classifier" if tuned else "the classifier"
+    besides += " and the temporal model" * bool(experiment.checked_videos.dataset.recordings)
     times = f"{readable_time(cost.extraction)} to extract and {readable_time(cost.encoding)} to encode"
     yield f"Time:    about {times} with {experiment.workers} workers, besides {besides}"
     yield f"Disk:    about {readable_size(cost.descriptors + cost.vectors)} of cache, with {readable_size(free)} free"
@@ -124,6 +122,8 @@ def overview(experiment: Experiment, classifier: Classifier) -> Overview:
     are_videos, faults, cost = extraction.features.base.reads_video, [], None
     kind = f"{len(dataset.task.classes)} classes{', several to a video' * dataset.multi_label}"
     description = [f"{dataset.name}: {len(dataset.clips)} videos in {kind}", *_class_table(dataset), ""]
+    if dataset.recordings:
+        description = list(recordings_overview.described(dataset, dataset.recordings))
     description += [
         *(_formats(checked_videos) if are_videos and checked_videos.infos else ()),
         _plan(dataset),

@@ -43,7 +43,8 @@ def _leaked(checked_videos: CheckedVideos, split: Split) -> dict[str, list[Clip]
 def leaks(checked_videos: CheckedVideos) -> list[str]:
     """What the given splits let from training into testing. It is reported, not refused."""
     found = defaultdict[str, list[Clip]](list)
-    for split in checked_videos.dataset.splits:
+    dataset = checked_videos.dataset
+    for split in () if dataset.recordings and dataset.own_split else dataset.splits:
         for fault, clips in _leaked(checked_videos, split).items():
             found[fault] += clips
     return [

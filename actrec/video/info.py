@@ -102,6 +102,9 @@ class VideoInfo(NamedTuple):
         return self._replace(frames=frames, times=times, start=self.second_of(span.start))
 
 
+UNREADABLE = VideoInfo((1, 1), 1, ASSUMED_RATE, 2**40)  # it stands in, where times have to become frames
+
+
 def check_size(height: float, width: float) -> None:
     if height * width > MAX_PIXELS or max(height, width) > MAX_ASPECT * min(height, width):
         raise VideoError(

@@ -17,7 +17,8 @@ VIDEO_SUFFIXES = (
     *(".webm", ".wmv", ".y4m", *TIFF_SUFFIXES),
 )
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
-DRAWING_ENDING = ".trajectories.mp4"
+ANNOTATION_SUFFIXES = (".boris", ".eaf", ".json", ".jsonl", ".srt", ".txt", *TABLE_SUFFIXES)
+DRAWING_ENDING, LABELLED_ENDING = ".trajectories.mp4", ".labelled.mp4"
 
 
 def visible(folder: Path) -> list[Path]:
@@ -53,7 +54,7 @@ class Finder:
         if path.is_dir():
             return self._videos and is_frame_folder(path)
         if self._videos:
-            return _is_video(path) and not path.name.endswith(DRAWING_ENDING)
+            return _is_video(path) and not path.name.endswith((DRAWING_ENDING, LABELLED_ENDING))
         return path.suffix.lower() in self._suffixes
 
     def _leads_back(self, folder: Path, been: set[Path]) -> bool:
@@ -107,9 +108,22 @@ def ignored_note(ignored: Sequence[Path]) -> list[str]:
     return [f"Files that were ignored, as no videos or as drawings: {len(ignored)}, such as {examples}."]
 
 
+def annotation_files(folder: Path) -> list[Path]:
+    """Those in the folder itself or, as DeepEthogram keeps them, each in a folder of its video's name."""
+    inside = visible(folder)
+    nested = [path for each in inside if (path := each / f"{each.name}_labels.csv").is_file()]
+    return nested or [path for path in inside if path.suffix.lower() in ANNOTATION_SUFFIXES and path.is_file()]
+
+
 def is_table(path: Path) -> bool:
-    """Whether a user's data is a table, rather than a folder."""
-    return path.expanduser().is_file() or (path.suffix.lower() in TABLE_SUFFIXES and not path.expanduser().is_dir())
+    """Whether a user's data is a table or annotations, rather than class folders, beside which notes may lie."""
+    if not (path := path.expanduser()).is_dir():
+        return path.is_file() or path.suffix.lower() in ANNOTATION_SUFFIXES
+    if not (files := annotation_files(path)):
+        return False
+    folders = [each for each in visible(path) if each.is_dir() and not is_output(each) and find_files(each)]
+    is_plain = any(file.suffix.lower() in {".boris", ".eaf"} for file in files)
+    return files[0].parent != path or len(folders) <= is_plain
 
 
 def bare_name(path: Path, suffixes: tuple[str, ...] = ()) -> str:

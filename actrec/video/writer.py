@@ -15,7 +15,13 @@ BITS_PER_PIXEL = 1.2
 
 
 def write_video(
-    path: Path, frames: Iterable[np.ndarray], *, rate: float = RATE, lossless: bool = False, comment: str = ""
+    path: Path,
+    frames: Iterable[np.ndarray],
+    *,
+    rate: float = RATE,
+    lossless: bool = False,
+    comment: str = "",
+    bits_per_pixel: float = BITS_PER_PIXEL,
 ) -> None:
     """Encode (height, width, 3) uint8 RGB frames, with codecs that every build of FFmpeg has.
 
@@ -29,7 +35,7 @@ def write_video(
         for index, frame in enumerate(frames):
             if index == 0:
                 (stream.height, stream.width), stream.pix_fmt = frame.shape[:2], pixels
-                stream.bit_rate = round(BITS_PER_PIXEL * stream.height * stream.width * rate)
+                stream.bit_rate = round(bits_per_pixel * stream.height * stream.width * rate)
                 stream.thread_count = 1  # the bytes would otherwise depend on the number of cores
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

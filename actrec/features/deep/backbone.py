@@ -103,6 +103,10 @@ class Backbone(BatchExtractor):
     def batch_size(self) -> int:
         return self.cpu_batch * (1 if self.device.type == "cpu" else GPU_BATCH_FACTOR)
 
+    @property
+    def reach(self) -> int:
+        return self.recipe.span + self.step
+
     def batches_at_once(self, workers: int) -> int:
         return workers if self.device.type == "cpu" else 2  # one computes while the other is copied
 

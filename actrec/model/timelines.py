@@ -1,0 +1,116 @@
+"""How a model makes a video's timeline: by its temporal model or, if it learnt from clips, by windows that vote."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actrec.cache.descriptors import DescriptorStore
+from actrec.core.task import Task
+from actrec.model.described import DescribedVideo, Progress
+from actrec.temporal import timeline
+from actrec.temporal.cells import CellReduction, Encoding, Footage
+from actrec.temporal.model import TemporalModel
+from actrec.temporal.timeline import Timeline
+from actrec.video.activity import moving_stretches
+from actrec.video.file import VideoFile
+from actrec.video.info import VideoInfo
+
+
+class Temporal(NamedTuple):
+    """What a model that learnt from whole recordings has beside its branches."""
+
+    reduction: CellReduction
+    model: TemporalModel
+
+    def timeline(self, features: Tensor, frames: range, seconds: np.ndarray) -> Timeline:
+        """From the `features` of the cells of some `frames`. `seconds` are those of all the recording's frames."""
+        states, found = (each[:, : int(self.model.n_classes)] for each in self.model(features))
+        return Timeline(seconds[[*frames[:: self.reduction.frames], frames.stop]], states, found)
+
+    def clip_vector(self, seen: DescribedVideo, frames: range | None = None) -> Tensor:
+        return self.reduction.clip(_encodings(seen), footage_of(seen.file, seen.stores, frames))[0]
+
+
+def footage_of(video: VideoFile, stores: Sequence[DescriptorStore], frames: range | None = None) -> Footage:
+    """Of these `frames`, or of all. The last of the `stores` is the outline's."""
+    frames = range(stores[-1].count(video)) if frames is None else frames
+    *branches, outline = (partial(store.between, video, frames) for store in stores)
+    return Footage(frames, branches, outline)
+
+
+def working_seconds(video: VideoFile, info: VideoInfo, outline: DescriptorStore) -> np.ndarray:
+    """When a player shows each frame that was read, and when the last one ends."""
+    return np.array(outline.reader.seconds_of(info, range(outline.count(video) + 1)))
+
+
+def working_frames(frames: range, info: VideoInfo, seconds: np.ndarray) -> range:
+    """Some of a file's own frames as those that were read at these `seconds`, of which there is at least one."""
+    times = [info.second_of(frames.start), info.second_of(frames.stop)]
+    start, stop = np.searchsorted((seconds[1:] + seconds[:-1]) / 2, times).tolist()
+    start, stop = min(start, len(seconds) - 2), len(seconds) - 1 if frames.stop >= info.frames else stop
+    return range(start, max(stop, start + 1))
+
+
+def _encodings(seen: DescribedVideo) -> list[Encoding]:
+    return [Encoding(branch.features.base, branch.encoder) for branch in seen.branches]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watched:
+    """A recording that a model has extracted. `judge` gives a vector's probabilities.
+
+    Without a `temporal` part, windows of `length` frames vote wherever something moves or, if it `knows_stillness`,
+    everywhere.
+    """
+
+    seen: DescribedVideo
+    task: Task
+    judge: Callable[[Tensor], list[float]]
+    temporal: Temporal | None
+    length: int
+    knows_stillness: bool
+    pool: Executor
+    workers: int
+    progress: Progress
+
+    @cached_property
+    def _seconds(self) -> np.ndarray:
+        return working_seconds(self.seen.file, self.seen.info, self.seen.stores[-1])
+
+    def scores(self, frames: range) -> list[float]:
+        """Of some of the file's frames as a clip, by a model of recordings."""
+        assert self.temporal
+        return self.judge(self.temporal.clip_vector(self.seen, working_frames(frames, self.seen.info, self._seconds)))
+
+    def timeline(self, frames: range | None = None) -> Timeline:
+        """It covers at least these frames of the file."""
+        if not self.temporal:
+            return self._voted
+        own = working_frames(frames or range(self.seen.info.frames), self.seen.info, self._seconds)
+        reduction, footage, blocks = self.temporal.reduction, footage_of(self.seen.file, self.seen.stores, own), []
+        for block in reduction.blocks(_encodings(self.seen), footage, self.pool, self.workers):
+            blocks.append(block)
+            self.progress(len(block) * reduction.frames / len(self._seconds))
+        return self.temporal.timeline(torch.cat(blocks), own, self._seconds)
+
+    @cached_property
+    def _voted(self) -> Timeline:
+        seen, reader = self.seen, self.seen.stores[0].reader
+        stretches, n_frames = moving_stretches(reader.frames(seen.file), reader.frame_rate(seen.info))
+        if self.knows_stillness:
+            edges = sorted({0, n_frames, *(edge for each in stretches for edge in (each.start, each.stop))})
+            stretches = list(map(range, edges, edges[1:]))
+
+        def judge(frames: range) -> list[float] | None:
+            vector = seen.vector((frames.start / n_frames, frames.stop / n_frames))
+            self.progress(len(frames) / n_frames / timeline.OVERLAP)
+            return self.judge(vector) if vector.any() or self.knows_stillness else None
+
+        cells = timeline.cells(stretches, n_frames, self.length, lambda windows: list(self.pool.map(judge, windows)))
+        return Timeline.voted(cells, self.task, reader.seconds_of(seen.info, range(n_frames + 1)))
