@@ -19,6 +19,8 @@ $(READY): pyproject.toml requirements.lock
 
 demo: $(READY)
 	$(BIN)/python train.py experiment=hybrid_fv dataset=demo
+	$(BIN)/python train.py dataset=demo_recordings output_dir=outputs/demo_recordings
+	$(BIN)/actrec predict outputs/demo_recordings $${ACTREC_DATA:-data}/demo_recordings/new --save all --output-dir outputs/demo_timelines
 
 test: $(READY)
 	$(call pytest,$(BIN))

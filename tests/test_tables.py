@@ -152,7 +152,7 @@ def test_the_commands_take_a_tables_settings(run, shared_set, tmp_path):
         ("path,label,in,out\nv/a.avi,a,0,1\nv/a.avi,b,1,2", "name the columns start and end"),
         ("path,label,in,out\nv/a.avi,a,0,1", "'in' and 'out' may say where"),
         ("path,label,time,status\nv/a.avi,a,0,START\nv/a.avi,a,1,STOP", "'status' marks START and STOP rows"),
-        ("path,frame,label\nv/a.avi,0,a\nv/a.avi,1,b", "'frame' may say where"),
+        ("path,frame,label\nv/a.avi,0,a\nv/a.avi,1,b", "2 rows, and a.avi 50 frames"),
         ("path,label,time\nv/a.avi,a,0:00-0:01", "'time' holds ranges"),
         ("path,label,start\nv/a.avi,a,0\nv/a.avi,b,1", "only 'start' to bound them"),
         ("path,label,start,secs\nv/a.avi,a,0,1", "'secs' may say where"),

@@ -1,10 +1,13 @@
 """Small videos with known motion."""
 
 import struct
+from itertools import pairwise
 
 import av
 import cv2
 import numpy as np
+
+from actrec.video import writer
 
 MOVES = {"left": (-2, 0), "right": (2, 0), "down": (0, 2)}
 
@@ -64,3 +67,35 @@ def write_seq(path, frames, *, stamp=8, form=201):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(header + b"".join(struct.pack("<I", 4 + len(image)) + image + bytes(stamp) for image in images))
     return path
+
+
+USUAL = [(move, 30) for move in (*MOVES, "rest")] * 2
+
+
+def recording(script, *, seed=0):
+    """RGB frames of a square that does each move of the `script` for so many frames. Its texture slides with it."""
+    rng = np.random.default_rng(seed)
+    scene, patch, place, frames = texture(rng, 80, 100), texture(rng, 32, 32), np.zeros(2, int), []
+    for move, length in script:
+        for _ in range(length):
+            place += MOVES.get(move, (0, 0))
+            layer = np.full(scene.shape, -1)
+            layer[24:56, 34:66] = patch
+            layer = np.roll(layer, place[::-1], (0, 1))
+            frames.append(np.dstack([np.where(layer < 0, scene, layer).astype(np.uint8)] * 3))
+    return frames
+
+
+def write_recordings(folder, scripts, *, shuffled=True, lossless=False):
+    """The path, move, start and end of each bout of each recording. Shuffled, no move follows itself."""
+    rows = []
+    for day, script in enumerate(scripts):
+        rng, path = np.random.default_rng(day), folder / f"day{day}.{'nut' if lossless else 'mp4'}"
+        while shuffled:
+            script = [script[index] for index in rng.permutation(len(script))]
+            if all(one != other for one, other in pairwise(script)):
+                break
+        writer.write_video(path, recording(script, seed=day), lossless=lossless)
+        edges = pairwise(np.cumsum([0, *(length for _, length in script)]) / 25)
+        rows += [(str(path), move, *map(float, times)) for (move, _), times in zip(script, edges, strict=True)]
+    return rows

@@ -64,7 +64,11 @@ def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Nam
     from actrec.video.file import VideoFile  # noqa: PLC0415
 
     check_writable(options.output_dir)
-    videos, found, export = {path: VideoFile(path.resolve(), rate=options.rate) for path in paths}, dict[VideoFile, list["Segment"]](), None
+    videos, found, export = (
+        {path: VideoFile(path.resolve(), rate=options.rate) for path in paths},
+        dict[VideoFile, list["Segment"]](),
+        None,
+    )
     if options.save is not None:
         kinds = FORMATS if options.save == "all" else options.save.split(",")
         seconds = BIN_SECONDS if options.bin is None else options.bin

@@ -1,6 +1,6 @@
 """Jointed figures, drawn doing actions before a moving camera. Looks never depend on the action."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -53,6 +53,11 @@ ACTIONS: dict[str, Callable[[float, float], Pose]] = {
     "step_right": _step(1),
     "wave": _wave,
 }
+# Those that only the recordings have.
+PAUSES: dict[str, Callable[[float, float], Pose]] = {
+    "rest": lambda *_: Pose(),
+    "wander": lambda swing, progress: _step(1)(swing, 0.5 + 0.3 * np.sin(2 * np.pi * progress)),
+}
 
 
 def _scenery(rng: np.random.Generator) -> np.ndarray:
@@ -81,8 +86,8 @@ def _bones(pose: Pose) -> list[tuple[np.ndarray, np.ndarray, float]]:
     return [(start - ground, end - ground, thickness) for start, end, thickness in bones]
 
 
-def film(action: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """The (HEIGHT, WIDTH, 3) uint8 frames of one actor, in one place, doing `action`."""
+def film(script: Sequence[tuple[str, int]], rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The (HEIGHT, WIDTH, 3) uint8 frames of one actor, in one place, doing each action for so many frames."""
     scenery = _scenery(rng)
     colours = rng.integers(0, 256, (len(_bones(Pose())), 3)).tolist()
     size, build = rng.uniform(65, 95), rng.uniform(0.8, 1.3)
@@ -90,9 +95,10 @@ def film(action: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
     period, phase = rng.uniform(18, 34), rng.uniform(0, 2 * np.pi)
     # The camera sways in x, y, roll (degrees) and zoom.
     sway, sway_period, sway_phase = rng.uniform(0.3, 1, 4) * (16, 7, 2, 0.05), rng.uniform(50, 130, 4), rng.random(4)
-    for frame in range(FRAMES):
+    steps = ((action, own / length) for action, length in script for own in range(length))
+    for frame, (action, progress) in enumerate(steps):
         scene = scenery.copy()
-        pose = ACTIONS[action]((1 + np.sin(2 * np.pi * frame / period + phase)) / 2, frame / FRAMES)
+        pose = (ACTIONS | PAUSES)[action]((1 + np.sin(2 * np.pi * frame / period + phase)) / 2, progress)
         for (*ends, thickness), colour in zip(_bones(pose), colours, strict=True):
             start, end = np.round(16 * (feet + size * np.array(ends))).astype(int).tolist()
             cv2.line(scene, start, end, colour, round(thickness * size * build), cv2.LINE_AA, shift=4)

@@ -1,5 +1,6 @@
 """Data Augmentation by Feature Stacking (de Souza et al., ECCV 2016, section 3.3)."""
 
+import dataclasses
 from itertools import product
 from typing import Annotated, Literal
 
@@ -47,3 +48,22 @@ class DAFS(Features):
         flips = (False, True) if self.mirror is True else (False,)
         choices = product((None, *self.transforms), self.strides, flips)
         return tuple(View(Version(stride, transform), mirrored) for transform, stride, mirrored in choices)
+
+
+@dataclasses.dataclass(frozen=True)
+class Flipped(Features):
+    """The features of the mirrored video alone."""
+
+    plain: Features
+
+    @property
+    def base(self) -> Extractor:
+        return self.plain.base
+
+    @property
+    def usual_precision(self) -> Literal["uint4", "uint8"]:
+        return self.plain.usual_precision
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return tuple(view._replace(mirrored=True) for view in self.plain.views)

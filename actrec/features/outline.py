@@ -48,6 +48,10 @@ class Outline(Extractor):
             values = np.concatenate([self._pooled(each) for each in (*map(cv2.convertScaleAbs, edges), change)])
             yield Descriptors(np.sqrt(values[None] / 255), np.array([[0.5, 0.5, number + 0.5]], np.float32))
 
+    def mirror(self, descriptors: Descriptors) -> Descriptors:
+        grids = descriptors.values.reshape(len(descriptors.values), 3 * self.rows, self.columns)
+        return Descriptors(grids[..., ::-1].reshape(descriptors.values.shape), descriptors.positions)
+
     def times_within(self, start: float, stop: float) -> tuple[float, float]:
         return start, stop
 

@@ -48,7 +48,7 @@ class TemporalModule(ClassifierModule):
 
     def configure_optimizers(self) -> Any:
         rate, steps = self.hparams["learning_rate"], int(self.trainer.estimated_stepping_batches)
-        optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=WEIGHT_DECAY, foreach=True)
+        optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=WEIGHT_DECAY, fused=True)
 
         def share(step: int) -> float:
             return min((step + 1) / (WARM_UP_SHARE * steps), (1 + np.cos(np.pi * min(step / steps, 1))).item() / 2)
@@ -72,7 +72,8 @@ class SequenceDataModule(LightningDataModule):
     """An epoch is so many `steps`, each on `batch_size` runs of `length` cells of the `trained` sequences.
 
     Half of the runs lie about any known cell, and half about a cell of a state that is drawn evenly, so that rare
-    bouts in hours of background are met. It validates on the `held_out` sequences, whole.
+    bouts in hours of background are met. The runs swap their tails at so many `splices`, which keeps a network from
+    learning by heart what came after what. It validates on the `held_out` sequences, whole.
     """
 
     def __init__(
@@ -83,10 +84,12 @@ class SequenceDataModule(LightningDataModule):
         steps: int,
         batch_size: int = 16,
         length: int = 128,
+        splices: int = 0,
         seed: int = 0,
     ) -> None:
         super().__init__()
         self.trained, self.steps, self.batch_size, self.length, self.seed = trained, steps, batch_size, length, seed
+        self.splices = splices
         parts = (
             each.part(start, start + SCORED_CELLS)
             for each in held_out
@@ -114,7 +117,11 @@ class SequenceDataModule(LightningDataModule):
             start = cell - self._starts[owner] - random.integers(self.length)
             start = max(min(start, len(self.trained[owner].known) - self.length), 0)
             runs.append(self.trained[owner].part(start, start + self.length))
-        return self._batch(runs)
+        batch = self._batch(runs)
+        places = torch.arange(batch[0].shape[1])
+        swaps = (places >= torch.as_tensor(random.integers(self.length, size=(self.splices, 1)))).sum(0)
+        sources = (torch.arange(self.batch_size)[:, None] + swaps) % self.batch_size
+        return [each[sources, places] for each in batch]
 
     def _loader(self, items: Any, collate: Any) -> Any:
         return DataLoader(

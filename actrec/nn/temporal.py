@@ -6,14 +6,18 @@ Letters: b sequences, t cells, f features, s states.
 import torch
 from torch import Tensor, nn
 
-LINEAR_GAIN = 0.3  # so that the two heads learn at one pace
+
+class SequenceDropout(nn.Dropout):
+    """Drops a feature of (b, t, f) for a whole sequence, since neighbouring cells would stand in for a single one."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * super().forward(torch.ones_like(x[:, :1]))
 
 
 class TemporalNetwork(nn.Module):
     """Residual layers whose three taps lie 1, 2, 4 and more cells apart, and beside them a linear head with no context.
 
     The linear head keeps the answer from following only the order in which actions came in training.
-    `input_dropout` drops a feature for a whole sequence, since neighbouring cells would stand in for a single one.
     """
 
     def __init__(
@@ -27,9 +31,9 @@ class TemporalNetwork(nn.Module):
         input_dropout: float = 0.4,
     ) -> None:
         super().__init__()
-        self.input_dropout, self.input = nn.Dropout(input_dropout), nn.Linear(n_features, width)
+        self.input_dropout, self.input = SequenceDropout(input_dropout), nn.Linear(n_features, width)
         self.layers = nn.ModuleList(
-            nn.Sequential(nn.Linear(3 * width, width), nn.ReLU(), nn.Linear(width, width), nn.Dropout(dropout))
+            nn.Sequential(nn.Linear(3 * width, width), nn.ReLU(), nn.Linear(width, width), SequenceDropout(dropout))
             for _ in range(layers)
         )
         self.output, self.linear = nn.Linear(width, n_states), nn.Linear(n_features, n_states)
@@ -42,10 +46,10 @@ class TemporalNetwork(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Both heads' logits (b, t, 2, s), from `x` (b, t, f). Cells outside the bool `mask` (b, t) are padding."""
-        x = x * self.input_dropout(torch.ones_like(x[:, :1]))
+        x = self.input_dropout(x)
         hidden = self.input(x)
         for depth, layer in enumerate(self.layers):
             hidden, gap = hidden if mask is None else hidden * mask[..., None], 2**depth
             padded = nn.functional.pad(hidden, (0, 0, gap, gap))
             hidden = hidden + layer(torch.cat([padded[:, : -2 * gap], hidden, padded[:, 2 * gap :]], 2))
-        return torch.stack([self.output(hidden), LINEAR_GAIN * self.linear(x)], 2)
+        return torch.stack([self.output(hidden), self.linear(x)], 2)

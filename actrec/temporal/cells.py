@@ -25,6 +25,7 @@ from actrec.features.outline import OUTLINE
 
 REACHES = (1, 5)  # the cells on each side that a cell's two windows take in
 BLOCK_CELLS = 96
+CELLS_A_CALL = 6  # encoding so many costs as much as beginning anew
 CLIP_BLOCK_FRAMES = 256
 SAMPLED_WINDOWS = 1024
 OUTLINE_AXES = 16
@@ -82,15 +83,26 @@ def in_cells(rows: Rows, extractor: Extractor, edges: np.ndarray) -> tuple[Descr
 
 
 def _windows(
-    encoding: Encoding, rows: Rows, edges: np.ndarray, cells: range, reaches: Sequence[int]
+    encoding: Encoding, rows: Rows, edges: np.ndarray, cells: Sequence[int], reaches: Sequence[int]
 ) -> tuple[Tensor, np.ndarray]:
     """The vectors (reaches, n, d) of the windows about these `cells`, and the number of rows in each cell."""
-    first, stop = max(cells.start - max(reaches), 0), min(cells.stop + max(reaches), len(edges) - 1)
+    first, stop = max(cells[0] - max(reaches), 0), min(cells[-1] + 1 + max(reaches), len(edges) - 1)
     found, bounds = in_cells(rows, encoding.extractor, edges[first : stop + 1])
     middles = np.array(cells) - first
     spans = np.concatenate([np.stack([middles - reach, middles + reach + 1], 1) for reach in reaches])
     vectors = encoding.encoder.windows(found, bounds, spans.clip(0, stop - first))
     return vectors.unflatten(0, (len(reaches), -1)), np.diff(bounds)[middles]
+
+
+def _neighbours(places: Sequence[tuple[int, int]], reach: int) -> list[list[int]]:
+    """Runs of indices of these places, each a stretch's number and a cell, whose windows are quicker made together."""
+    found: list[list[int]] = []
+    for index, (owner, cell) in enumerate(places):
+        first, last = (places[found[-1][end]] if found else (-1, 0) for end in (0, -1))
+        if owner != last[0] or cell - last[1] > 2 * reach + CELLS_A_CALL or cell - first[1] >= BLOCK_CELLS:
+            found.append([])
+        found[-1].append(index)
+    return found
 
 
 def _outlines(footage: Footage, edges: np.ndarray) -> Tensor:
@@ -141,12 +153,12 @@ class CellReduction(Stage):
         def sample(branch: int, reach: int) -> Tensor:
             vectors = torch.empty(len(places), len(encodings[branch].encoder([])))
 
-            def fill(row: int) -> None:
-                owner, cell = places[row]
-                rows = footage[owner].branches[branch]
-                vectors[row] = _windows(encodings[branch], rows, edges[owner], range(cell, cell + 1), [reach])[0][0, 0]
+            def fill(rows: list[int]) -> None:
+                owner, cells = places[rows[0]][0], [places[row][1] for row in rows]
+                own = footage[owner].branches[branch]
+                vectors[rows[0] : rows[-1] + 1] = _windows(encodings[branch], own, edges[owner], cells, [reach])[0][0]
 
-            list(pool.map(fill, range(len(places))))
+            list(pool.map(fill, _neighbours(places, reach)))
             return vectors
 
         self.projections = nn.ModuleList(
@@ -165,11 +177,20 @@ class CellReduction(Stage):
         return list(self.projections[len(REACHES) * branch :][: len(REACHES)])  # type: ignore[arg-type]
 
     def _beside(self, outlines: Tensor, rows_a_frame: np.ndarray) -> list[Tensor]:
-        """The features that come from no encoder. The last is the log of the rows."""
+        """The features that come from no encoder. How much changes comes several times, so that dropout spares it."""
         rows, device = torch.as_tensor(rows_a_frame, dtype=torch.float32)[:, None], next(self.buffers()).device
-        parts = zip(self.outline, columns(OUTLINE.channels).values(), strict=True)
-        edges, change = (pca(outlines[:, span].to(device)).cpu() for pca, span in parts)
-        return [edges * FEW_ROWS_A_FRAME / (FEW_ROWS_A_FRAME + rows), change, (4 * rows).log1p() - USUAL_LOG_ROWS]
+        spans = list(columns(OUTLINE.channels).values())
+        edges, change = (pca(outlines[:, span].to(device)).cpu() for pca, span in zip(self.outline, spans, strict=True))
+        usual = self.outline[1].get_buffer("mean").mean().clamp(min=1e-3).cpu()
+        amount = (
+            (2 * outlines[:, spans[1]].mean(1, keepdim=True) / usual).log1p().mul(2).sub(2).expand(-1, OUTLINE_AXES)
+        )
+        return [
+            edges * FEW_ROWS_A_FRAME / (FEW_ROWS_A_FRAME + rows),
+            change,
+            amount,
+            (4 * rows).log1p() - USUAL_LOG_ROWS,
+        ]
 
     @torch.no_grad()
     def block(self, encodings: Sequence[Encoding], footage: Footage, edges: np.ndarray, cells: range) -> Tensor:

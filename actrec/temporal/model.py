@@ -23,16 +23,16 @@ from actrec.core.stage import Stage, State, section
 from actrec.core.threads import one_torch_thread
 from actrec.lightning.options import TrainerOptions
 from actrec.nn.temporal import TemporalNetwork
-from actrec.temporal.scores import Tally
+from actrec.temporal.scores import Tally, runs
 from actrec.temporal.smoothing import Smoothing
 
 if TYPE_CHECKING:
     from actrec.lightning.temporal import CellSequence
 
 BLOCK_CELLS = 4096
-WEIGHTS = (0.5, 0.25, 1.0, 0.125, 2.0, 4.0)  # the first of equals is chosen
+WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.125)  # the first of equals is chosen
 BALANCES = (0.0, 0.5)
-CLEAR_GAIN = 0.5  # points, by which a choice must beat an earlier one
+CLEAR_GAIN = 30  # over the number of bouts, the points by which a choice must beat an earlier one
 STEPS_AN_EPOCH = 0.3  # times the root of the number of known cells
 LEAST_STEPS_AN_EPOCH = 10
 
@@ -47,6 +47,7 @@ class Sequences(NamedTuple):
     held_out: Sequence["CellSequence"]
     n_classes: int
     multi_label: bool
+    splices: int = 0
 
 
 class TemporalModel(Stage):
@@ -111,7 +112,7 @@ class TemporalModel(Stage):
             )
             fit(
                 module,
-                SequenceDataModule(trained, held_out, steps=steps, seed=seed),
+                SequenceDataModule(trained, held_out, steps=steps, splices=data.splices, seed=seed),
                 epochs=self.epochs,
                 validate=validate,
                 device=device,
@@ -123,23 +124,24 @@ class TemporalModel(Stage):
         self.network = module.network.float().to(device).eval().requires_grad_(False)
         return module.curves[0]
 
-    def _choose(self, data: Sequences) -> tuple[float, float]:
-        """Calibrate the network, and return the smoothing's weight and balance."""
-        several, logits = data.multi_label, [self._logits(each.features) for each in data.held_out]
+    def _calibrate(self, data: Sequences) -> None:
+        several, logits = data.multi_label, torch.cat([self._logits(each.features) for each in data.held_out])
         known, targets = (torch.cat([each[field] for each in data.held_out]) for field in (1, 2))
-        learnt = torch.cat([each.targets[each.known] for each in data.rest]).any(0)
-        known &= ~(targets & ~learnt).any(1)
-        if known.any():
-            fitted = fit_calibration(torch.cat(logits)[known][:, None], targets[known], multi_label=several)
-            self.calibration = Calibration(*fitted, n_videos=int(known.sum()), multi_label=several)
-        counted, found = _counted(data.rest, several), [self.calibration(each).numpy() for each in logits]
+        scale, shift = fit_calibration(logits[known][:, None], targets[known], multi_label=several)
+        self.calibration = Calibration(scale, shift, n_videos=int(known.sum()), multi_label=several)
+
+    def _choose_smoothing(self, data: Sequences) -> tuple[float, float]:
+        """Its weight and balance."""
+        several, found = data.multi_label, [self.probabilities(each.features) for each in data.held_out]
+        counted = _counted(data.rest, several)
+        n_bouts = max(sum(len(runs(own.numpy())) for x in data.held_out for own in x.targets.T[: data.n_classes]), 1)
 
         def merit(smoothing: Smoothing) -> float:
             tallies = (
                 Tally.of(
                     each.targets.numpy()[:, : data.n_classes],
                     smoothing.states(own, multi_label=several)[:, : data.n_classes],
-                    (each.known & ~(each.targets & ~learnt).any(1)).numpy(),
+                    each.known.numpy(),
                 )
                 for each, own in zip(data.held_out, found, strict=True)
             )
@@ -148,18 +150,19 @@ class TemporalModel(Stage):
 
         best, most = (WEIGHTS[0], BALANCES[0]), -math.inf
         for balance, weight in product(BALANCES, WEIGHTS):
-            if (own := merit(counted._replace(weight=weight, balance=balance))) > most + CLEAR_GAIN:
+            if (own := merit(counted._replace(weight=weight, balance=balance))) > most + CLEAR_GAIN / n_bouts:
                 best, most = (weight, balance), own
         return best
 
     def fit(self, data: Sequences, *, seed: int, device: torch.device, trainer: TrainerOptions) -> None:
-        self.calibration, choice, curves = Calibration(multi_label=data.multi_label), (WEIGHTS[0], BALANCES[0]), {}
-        if all(any(each.known.any() for each in side) for side in (data.rest, data.held_out)):
-            curves = self._train(data, validate=True, seed=seed, device=device, trainer=trainer)
-            choice = self._choose(data)
-        curves["refit_loss"] = self._train(data, validate=False, seed=seed, device=device, trainer=trainer)[
-            "train_loss"
-        ]
+        self.calibration, curves = Calibration(multi_label=data.multi_label), dict[str, list[float]]()
+        choice = WEIGHTS[0], BALANCES[0]
+        if (trial := _for_validation(data)) is not None:
+            curves = self._train(trial, validate=True, seed=seed, device=device, trainer=trainer)
+            self._calibrate(trial)
+            choice = self._choose_smoothing(trial)
+        refit = self._train(data, validate=False, seed=seed, device=device, trainer=trainer)
+        curves["refit_loss"] = refit["train_loss"]
         if not np.isfinite(curves["refit_loss"]).all():
             raise ActrecError("Training diverged. Lower temporal.learning_rate.")
         history = {name: torch.tensor(values) for name, values in curves.items()}
@@ -210,6 +213,15 @@ class TemporalModel(Stage):
             return ["Too few bouts to hold any out, so the timeline's probabilities are not calibrated."]
         weight, balance = self.choice.tolist()
         return [f"Smoothing with a weight of {weight:g} and a balance of {balance:g} was best on validation stretches."]
+
+
+def _for_validation(data: Sequences) -> Sequences | None:
+    """Held-out cells count only if the rest teach their classes. None if that leaves none."""
+    if not any(each.known.any() for each in data.rest):
+        return None
+    learnt = torch.cat([each.targets[each.known] for each in data.rest]).any(0)
+    held_out = [each._replace(known=each.known & ~(each.targets & ~learnt).any(1)) for each in data.held_out]
+    return data._replace(held_out=held_out) if any(each.known.any() for each in held_out) else None
 
 
 def _counted(sequences: Sequence["CellSequence"], multi_label: bool) -> Smoothing:

@@ -10,18 +10,18 @@ import numpy as np
 
 from actrec.core.compiling import kernel
 
-UNSEEN_COUNT = 0.1  # of a change that the annotations never show
+PRIOR_CHANGES = 2  # from each state, shared evenly among all, since the annotations may lack a change by chance
 LEAST_PROBABILITY = 1e-8
 
 
 @kernel
-def _best_paths(evidence: np.ndarray, transitions: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """The states (n, m). `totals` (m, s) are the scores of the best paths to each state before the first cell."""
+def _best_paths(evidence: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """The states (n, m), from log-likelihoods (n, m, s) and the logs (m, s, s) of the chances of each change."""
     n, m, s = evidence.shape
     sources, paths = np.zeros((n, s), np.int16), np.zeros((n, m), np.int64)
     for chain in range(m):
-        now, following = totals[chain].copy(), np.empty(s)
-        for cell in range(n):
+        now, following = evidence[0, chain].copy(), np.empty(s)
+        for cell in range(1, n):
             for state in range(s):
                 best = -np.inf
                 for source in range(s):
@@ -64,11 +64,11 @@ class Smoothing(NamedTuple):
 
     @property
     def transitions(self) -> np.ndarray:
-        counts = self.counts + UNSEEN_COUNT
+        counts = self.counts + PRIOR_CHANGES / self.counts.shape[2]
         return np.log(counts / counts.sum(2, keepdims=True))
 
     def states(self, probabilities: np.ndarray, *, multi_label: bool) -> np.ndarray:
         """Bool, of the shape of the `probabilities`."""
         evidence = self.evidence(probabilities, multi_label=multi_label)
-        paths = _best_paths(evidence, self.transitions, np.zeros(evidence.shape[1:]))
+        paths = _best_paths(evidence, self.transitions)
         return paths == (1 if multi_label else np.arange(probabilities.shape[1]))

@@ -6,7 +6,7 @@ A stretch is always described as if it were cut out, so nothing of a held-out st
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
@@ -26,6 +26,8 @@ from actrec.core.task import Task
 from actrec.core.threads import single_threaded_pool
 from actrec.datasets.recordings import Recording, Stretch, Truth
 from actrec.encoders.base import Encoder
+from actrec.features.base import BatchExtractor
+from actrec.features.dafs import Flipped
 from actrec.model.timelines import footage_of, working_frames, working_seconds
 from actrec.temporal.cells import CLIP_BLOCK_FRAMES, CellReduction, Encoding, Footage, timeless
 from actrec.training.vectors import vectors_key
@@ -171,6 +173,16 @@ class CellFeatures:
 
         unfitted = CellReduction(frames=self.frames, axes=self.axes)
         return cached_fit(self.cache, unfitted, [self._vectors_key, self._seen_key], fit, self.device)
+
+    @cached_property
+    def mirrored(self) -> "CellFeatures":
+        """Gives the features of the recordings' mirror images. A backbone's stay as they are."""
+        stores = [
+            x if isinstance(x.features, BatchExtractor) else replace(x, features=Flipped(x.features))
+            for x in self.stores
+        ]
+        vars(images := replace(self, stores=stores)).update(encodings=self.encodings, reduction=self.reduction)
+        return images
 
     @property
     def notes(self) -> list[str]:

@@ -1,36 +1,17 @@
 """Whether DAFS may mirror. It helps most actions, but would make "swipe left" and "swipe right" one vector."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from actrec.cache.descriptors import DescriptorStore
 from actrec.encoders.base import Encoder
-from actrec.features.base import Extractor, Features, View
-from actrec.features.dafs import DAFS
+from actrec.features.base import Features
+from actrec.features.dafs import DAFS, Flipped
 from actrec.training.fitting import Fitter
 
 CLEAR_LOSS = 3  # right answers of one class, all lost
-
-
-@dataclass(frozen=True)
-class _Flipped(Features):
-    """The features of the mirrored video alone."""
-
-    plain: Features
-
-    @property
-    def base(self) -> Extractor:
-        return self.plain.base
-
-    @property
-    def usual_precision(self) -> Literal["uint4", "uint8"]:
-        return self.plain.usual_precision
-
-    @property
-    def views(self) -> tuple[View, ...]:
-        return tuple(view._replace(mirrored=True) for view in self.plain.views)
 
 
 def directional_classes(plain: np.ndarray, flipped: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -50,7 +31,7 @@ def _options(features: Features) -> Options | None:
     if not (isinstance(features, DAFS) and features.mirror == "auto"):
         return None
     plain, stacked = (replace(features, mirror=mirror) for mirror in (False, True))
-    return Options(plain, stacked, _Flipped(plain))
+    return Options(plain, stacked, Flipped(plain))
 
 
 class Fit(NamedTuple):

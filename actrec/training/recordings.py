@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,12 @@ from actrec.model.marks import marks
 from actrec.model.recognizer import Recognizer
 from actrec.model.timelines import Temporal
 from actrec.temporal.model import Sequences, TemporalModel
+from actrec.temporal.order import splices_for
 from actrec.training.bouts import BoutClassifier, fit_on_bouts
 from actrec.training.cell_features import CellFeatures, cell_frames
 from actrec.training.experiment import Experiment
 from actrec.training.extraction import Extraction
+from actrec.training.mirrored_cells import mirror_images
 from actrec.training.preflight import leaks
 
 log = logging.getLogger(__name__)
@@ -35,9 +38,10 @@ class Trained(NamedTuple):
     temporal: Temporal
     bouts: BoutClassifier
     classes: frozenset[str]
+    mirroring: list[str]
 
     def notes(self) -> list[str]:
-        return [*self.cells.notes, *self.temporal.model.notes(), *self.bouts.notes()]
+        return [*self.cells.notes, *self.mirroring, *self.temporal.model.notes(), *self.bouts.notes()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +89,9 @@ class RecordingExperiment(Experiment):
             )
 
     def prepare(self, *_: object) -> None:
-        for extraction in (*self.extractions.values(), self.outline):
+        for extraction in self.extractions.values():
             extraction.extract(reserve=self.vector_bytes)
+        self.outline.extract()
         self.check()
 
     def _unsupervised(self, index: int) -> Sequence[Stretch]:
@@ -130,9 +135,13 @@ class RecordingExperiment(Experiment):
         key = make_key(cells.key, *map(cells.annotated_key, (train, rest, held_out)), self.seed)
         has_background = not task.multi_label and cells.has_background(train)
 
+        images, mirroring = mirror_images(cells, train, background=has_background)
+
         def fit(stage: TemporalModel) -> None:
-            every, *sides = (cells.sequences(side, background=has_background) for side in (train, rest, held_out))
-            data = Sequences(every, sides[0], sides[1], len(task.classes), task.multi_label)
+            own = partial(cells.sequences, background=has_background)
+            splices = splices_for([each.targets[each.known].numpy() for each in own(train)])
+            every, others = ([*own(side), *images(side)] for side in (train, rest))
+            data = Sequences(every, others, own(held_out), len(task.classes), task.multi_label, splices)
             trainer = replace(self.trainer, name=name, key=make_key(key, *stage.key))
             stage.fit(data, seed=self.seed, device=self.device, trainer=trainer)
 
@@ -140,7 +149,7 @@ class RecordingExperiment(Experiment):
         model = cached_fit(cache, self.temporal, key, fit, self.device)
         bouts = fit_on_bouts(unfitted, cells, train, key, replace(self.trainer.unrecorded(), name=name))
         classes = frozenset(label for bout in bouts_of(train) for label in bout.labels)
-        return Trained(cells, Temporal(cells.reduction, model), bouts, classes)
+        return Trained(cells, Temporal(cells.reduction, model), bouts, classes, mirroring)
 
     def _tested(self, trained: Trained, split: Split, fold: Fold) -> tuple[SplitResult, list[Judged]]:
         task, cells, judged, outcomes = self.checked_videos.dataset.task, trained.cells, [], []
@@ -162,10 +171,12 @@ class RecordingExperiment(Experiment):
         return SplitResult(split.number, len(split.train), outcomes, curves, {}, val_score, trained.notes()), judged
 
     def _recognizer(self, trained: Trained) -> Recognizer:
-        videos, (cells, temporal, bouts, _) = self.checked_videos, trained
+        videos, (cells, temporal, bouts, *_) = self.checked_videos, trained
         train, task = videos.readable(bouts_of(self.recordings.trained)), videos.dataset.task
         if not (bouts.classifier and bouts.learnt.all()):
-            raise ActrecError(f"Every bout shows {task.classes[int(bouts.learnt.argmin())]}. Annotate some that do not.")
+            raise ActrecError(
+                f"Every bout shows {task.classes[int(bouts.learnt.argmin())]}. Annotate some that do not."
+            )
         return Recognizer(
             reader=videos.model_reader(train),
             branches=[
@@ -216,6 +227,6 @@ class RecordingExperiment(Experiment):
             motionless=[],
             pooled=True,
             data_notes=videos.notes(),
-            notes=[*notes, *trained.cells.notes],
+            notes=[*notes, *(f"Saved model: {note}" for note in (*trained.cells.notes, *trained.mirroring))],
         )
         return result, self._recognizer(trained)

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from actrec.core.errors import ActrecError, first_few
 from actrec.datasets.annotations import boris, elan, frames, label_studio, segments
 from actrec.datasets.annotations.base import Bout, Mark, Reading
-from actrec.datasets.sheet import DELIMITERS, NoHeadingError, read_sheet, read_text
+from actrec.datasets.sheet import DELIMITERS, IsHeading, Sheet, plain, read_sheet, read_text
 from actrec.video.paths import annotation_files
 
 Found = tuple[str, Iterable[Bout]]  # a format's name, and a file's bouts
@@ -41,17 +42,22 @@ def _from_json(path: Path, reading: Reading) -> Found | None:
 
 
 def _from_sheet(path: Path, reading: Reading) -> Found | None:
-    how: dict[str, Any] = {"encoding": reading.encoding, "page": reading.sheet}
-    with suppress(NoHeadingError):
-        sheet = read_sheet(path, boris.is_heading, **how)
-        kind = "aggregated" if "Start (s)" in sheet.heading else "tabular"
-        return f"BORIS's {kind} events", boris.read_export(path, sheet, reading)
+    read = partial(read_sheet, path, encoding=reading.encoding, page=reading.sheet)
+
+    def first_row(is_heading: IsHeading) -> Sheet | None:
+        with suppress(ActrecError):  # the reader of ordinary tables says what is wrong
+            return read(is_heading, first_rows=1)
+        return None
+
+    if first := first_row(boris.is_heading):
+        kind = "aggregated" if "starts" in map(plain, first.heading) else "tabular"
+        return f"BORIS's {kind} events", boris.read_export(path, read(boris.is_heading), reading)
     if path.suffix.lower() == ".txt" and not set(text := read_text(path, reading.encoding)) & set(DELIMITERS):
         return ("a name for each frame", frames.read_names(path, text, reading)) if "\n" in text.strip() else None
-    with suppress(NoHeadingError):
-        if frames.is_per_frame(read_sheet(path, frames.may_be_heading, first_rows=1, **how)):
-            sheet = read_sheet(path, frames.may_be_heading, max_rows=frames.MAX_ROWS, **how)
-            return "a row for each frame", frames.read_rows(path, sheet, reading)
+    if (first := first_row(frames.may_be_heading)) and frames.is_per_frame(first):
+        return "a row for each frame", frames.read_rows(
+            path, read(frames.may_be_heading, max_rows=frames.MAX_ROWS), reading
+        )
     return None
 
 

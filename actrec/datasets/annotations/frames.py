@@ -74,6 +74,8 @@ def is_per_frame(sheet: Sheet) -> bool:
     """Its first row tells: it has a frame's number beside a name, or else flags alone."""
     headings, first = list(map(plain, sheet.heading)), sheet.rows[0].cells
     numbered = any(name.startswith("frame") and _NUMBERING.fullmatch(name) for name in headings)
+    if not (numbered or all(cell.lower() in _MARKS.keys() | _MARKS_UNKNOWN for cell in first[-1:])):
+        return False
     if "label" in (columns := find_columns(sheet, Columns())):
         return (
             numbered
