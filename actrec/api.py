@@ -41,6 +41,7 @@ from actrec.training.inputs import OUTLINE_NAME, InputSettings
 from actrec.training.overview import Overview, overview
 from actrec.training.recordings import RecordingExperiment
 from actrec.training.transfer import Transfer, TransferSettings
+from actrec.video.regions import Regions
 from actrec.video.writer import RATE
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ def _experiment(
         settings.told_classifier()
     except ValidationError as error:
         raise ActrecError(f"Invalid settings:\n{first_few(faults_of(error))}") from error
-    with source_for(data, labels, groups, settings.rate) as source:
+    with source_for(data, labels, groups, settings.rate, regions=settings.regions) as source:
         yield build(source, settings, **how), settings
 
 
@@ -173,6 +174,7 @@ def _shown(settings: Settings) -> dict[str, Any]:
         "trainer": {name: str(x) for name, x in settings.trainer.items()},
         "logger": type(settings.logger).__name__,
     }
+    others["regions"] = str(settings.regions or "")
     return describe(shown | others | {"transfer": settings.transfer and str(settings.transfer)})
 
 
@@ -204,12 +206,15 @@ def evaluate(
     *,
     groups: Labels = None,
     rate: float | None = None,
+    regions: Regions | None = None,
     output_dir: StrPath | None = None,
 ) -> Result:
     """Score a model, or the one saved in a folder, on new videos. `output_dir` gets the report."""
     shown = {} if isinstance(model, Recognizer) else {"model": str(model)}
     model = model if isinstance(model, Recognizer) else Recognizer.load(model)
-    with source_for(data, labels, groups, rate, array_rate=model.reader.rate or RATE, **model.table_settings) as source:
+    with source_for(
+        data, labels, groups, rate, array_rate=model.reader.rate or RATE, regions=regions, **model.table_settings
+    ) as source:
         output = _checked_output(
             None if output_dir is None else Path(output_dir).expanduser(),
             "evaluation",

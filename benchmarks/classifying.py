@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 from timing import Row, race
 from torch.optim.swa_utils import update_bn
 
+from actrec.cache.windows import within
 from actrec.classifiers.base import Classifier, TrainingSet
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import DEFAULT_C, LinearSVM
@@ -26,8 +27,9 @@ def _sets(material: Material) -> list[TrainingSet]:
     store, sets = material.store, []
     for tested in (False, True):
         rows = [row for row in range(len(material.clips)) if (row % 3 == 0) == tested]
-        parts = [(material.clips[row], n / PARTS, (n + 1) / PARTS) for row in rows for n in range(PARTS)]
-        vectors = torch.stack([material.fisher(store.chunks_within(*part)) for part in parts])
+        sizes = {clip: store.reader.length(clip.whole) // PARTS for clip in (material.clips[row] for row in rows)}
+        parts = [(clip, range(n * size, (n + 1) * size)) for clip, size in sizes.items() for n in range(PARTS)]
+        vectors = torch.stack([material.fisher([within(partial(store.between, clip), own)]) for clip, own in parts])
         sets.append(TrainingSet(vectors, torch.as_tensor(material.targets[rows].repeat(PARTS, 0)), material.task))
     return sets
 

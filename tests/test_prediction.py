@@ -7,6 +7,7 @@ import re
 import shutil
 from base64 import b64decode
 from fractions import Fraction
+from functools import partial
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 import actrec
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import Cache
+from actrec.cache.windows import within
 from actrec.classifiers.svm import LinearSVM
 from actrec.core.descriptors import Descriptors
 from actrec.core.task import Task
@@ -116,7 +118,7 @@ def test_a_windows_descriptors_are_those_of_the_cut_out_part(tmp_path):
     store = DescriptorStore(Cache(tmp_path), DAFS(extractor=IDT(), strides=(1, 2)), VideoReader())
     for video in (whole := VideoFile(path), part := VideoFile(path, span=range(40))):
         store.complete(video)
-    found, expected = map(Descriptors.joined, (store.chunks_within(whole, 0, 40 / 60), store.chunks(part)))
+    found, expected = within(partial(store.between, whole), range(40)), Descriptors.joined(store.chunks(part))
     np.testing.assert_array_equal(found.values, expected.values)
     np.testing.assert_allclose(found.positions, expected.positions, atol=1e-6)
 
@@ -127,7 +129,7 @@ def test_segments_cover_the_video_whatever_the_window(edges, length, threshold):
 
     def judge(windows):
         assert all(any(window[0] in each and window[-1] in each for each in stretches) for window in windows)
-        return [np.array([window.start / 300, 1 - window.start / 300]) for window in windows]
+        return [([window.start / 300, 1 - window.start / 300], 1) for window in windows]
 
     cells = timeline.cells(stretches, 300, length, judge)
     found = timeline.Timeline.voted(cells, Task(classes="ab"), np.arange(301) / 10).above(threshold).segments("ab")

@@ -13,7 +13,6 @@ from actrec.core.errors import VideoError
 from actrec.video import ffmpeg, info
 from actrec.video.file import VideoFile
 from actrec.video.index import probe
-from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
 from actrec.video.retime import retimed
 from tests.test_video import numbered, numbers
@@ -52,7 +51,10 @@ def test_a_variable_rate_is_followed_by_its_timestamps(tmp_path):
 @given(st.floats(2, 240), st.floats(10, 30), st.integers(1, 200))
 def test_retiming_keeps_the_length_and_the_order(own, wanted, count):
     pictures = (lambda index=index: np.full((2, 2, 3), index, np.uint8) for index in range(count))
-    seen = [int(convert()[0, 0, 0]) for convert in retimed(pictures, VideoInfo((2, 2), 1, own, count), 1 / wanted)]
+    seen = [
+        int(convert()[0, 0, 0])
+        for convert in retimed(((n / own, each) for n, each in enumerate(pictures)), own, 1 / wanted)
+    ]
     assert abs(len(seen) - (count - 0.5) / own * wanted) <= 1
     assert np.abs(seen - np.arange(len(seen)) / wanted * own).max() <= 1
 

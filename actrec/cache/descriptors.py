@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice, tee
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +24,11 @@ from actrec.cache.descriptor_file import (
 )
 from actrec.cache.row_format import Precision, RowFormat
 from actrec.cache.store import Cache, make_key
+from actrec.cache.windows import rows_between
 from actrec.core.descriptors import Descriptors
 from actrec.core.errors import ActrecError, VideoError
-from actrec.features.base import BatchExtractor, Extractor, Features, Version, View
+from actrec.core.streams import shared
+from actrec.features.base import Extractor, Features, Version, View
 from actrec.video.file import VideoFile, content_of
 from actrec.video.info import VideoInfo
 from actrec.video.reader import VideoReader
@@ -160,24 +162,7 @@ class DescriptorStore:
             entry.seal()
 
     def extract(self, video: VideoFile, versions: Sequence[Version], on_frame: OnFrame = lambda: None) -> None:
-        """The file is decoded once. The version that is furthest behind goes next, so few frames are held."""
-        step = math.gcd(*(version.stride for version in versions))
-        extractor = self.features.base
-        if extractor.reads_video:
-            extractor = self.extractor_for(extractor.inspect(video))
-        with ExitStack() as entries:
-            running = []
-            for version, frames in zip(versions, tee(self.reader.frames(video, step), len(versions)), strict=True):
-                own = islice(frames, 0, None, version.stride // step)
-                entry = entries.enter_context(self.writing(video, version, on_frame, own))
-                chunks = extractor.describe(video, entry.frames())
-                running.append((entry, version.stride, _thinned(chunks, self.thinning)))
-            while running:
-                entry, _, chunks = behind = min(running, key=lambda each: each[0].n_frames * each[1])
-                if (chunk := next(chunks, None)) is None:
-                    running.remove(behind)
-                else:
-                    entry.write(chunk)
+        extract_together([Wanted(self, video, version) for version in versions], on_frame)
 
     def complete(self, video: VideoFile, on_frame: OnFrame = lambda: None) -> None:
         if versions := self.missing(video):
@@ -232,37 +217,18 @@ class DescriptorStore:
             for start in range(0, extent.rows, CHUNK_ROWS):
                 yield self._read(view, path, extent, slice(start, start + CHUNK_ROWS))
 
-    def chunks_within(self, video: VideoFile, start: float, end: float) -> Iterator[Descriptors]:
-        """Those that this part, given in fractions of the video, would give if it were cut out."""
-        base = self.features.base
-        for view, path, extent in self._entries(video):
-            times = base.times_within(start * extent.frames, end * extent.frames)
-            first, stop = (row_at(path, self.form, extent, time) for time in times)
-            if first == stop and isinstance(base, BatchExtractor):  # no window is centred this near to an end
-                stop = (first := min(first, extent.rows - 1)) + 1
-            for row in range(first, stop, CHUNK_ROWS):
-                values, positions = self._read(view, path, extent, slice(row, min(row + CHUNK_ROWS, stop)))
-                positions[:, 2] = (positions[:, 2] - start) / (end - start)
-                yield Descriptors(values, positions)
-
     def between(self, video: VideoFile, part: range, start: float, stop: float) -> Descriptors:
-        """Those of a `part` of the video, as if it were cut out, whose times lie from `start` to `stop`.
-
-        All these, and the t that comes back, count frames at the working rate, whatever a view's stride.
-        """
-        base, found = self.features.base, []
-        for view, path, extent in self._entries(video):
-            stride = view.version.stride
-            times = base.times_within(part.start / stride, part.stop / stride)
-            first, last = (row_at(path, self.form, extent, time) for time in times)
-            if first == last and extent.rows and isinstance(base, BatchExtractor):  # as in `chunks_within`
-                last = (first := min(first, extent.rows - 1)) + 1
-            elif first < last:
-                first, last = np.clip([row_at(path, self.form, extent, t / stride) for t in (start, stop)], first, last)
-            if first < last:
-                found.append(self._read(view, path, extent._replace(frames=1), slice(first, last)))
-                found[-1].positions[:, 2] *= stride
-        return Descriptors.joined([Descriptors.none(base.channels), *found])
+        """As `rows_between` gives them."""
+        views = [
+            (
+                view,
+                extent.rows,
+                partial(row_at, path, self.form, extent),
+                partial(self._read, view, path, extent._replace(frames=1)),
+            )
+            for view, path, extent in self._entries(video)
+        ]
+        return rows_between(self.features.base, views, part, start, stop)
 
     def sample(self, videos: Sequence[VideoFile], size: int, *, seed: int) -> Sample:
         """Up to `size` rows, drawn evenly and without replacement from all the videos' views."""
@@ -281,3 +247,39 @@ class DescriptorStore:
                 sample.values[span], sample.positions[span] = self._read(view, path, extent, picks[span] - offset)
             offset += extent.rows
         return Sample(sample, np.searchsorted(ends, picks, side="right") // len(self.features.views))
+
+
+class Wanted(NamedTuple):
+    store: DescriptorStore
+    video: VideoFile
+    version: Version
+
+
+def extract_together(wanted: Sequence[Wanted], on_frame: OnFrame = lambda: None) -> None:
+    """Entries of one file's regions, for stores with one reader, from one decoding.
+
+    The version that is furthest behind goes next, so few frames are held.
+    """
+    step, videos = (
+        math.gcd(*(each.version.stride for each in wanted)),
+        list(dict.fromkeys(each.video for each in wanted)),
+    )
+    reads_video = wanted[0].store.features.base.reads_video
+    regions: list = wanted[0].store.reader.frames_of_regions(videos, step) if reads_video else [()] * len(videos)
+    copies = {
+        video: shared(own, sum(each.video == video for each in wanted))
+        for video, own in zip(videos, regions, strict=True)
+    }
+    with ExitStack() as entries:
+        running = []
+        for store, video, version in wanted:
+            extractor = store.extractor_for(store.features.base.inspect(video)) if reads_video else store.features.base
+            own = islice(copies[video].pop(), 0, None, version.stride // step)
+            entry = entries.enter_context(store.writing(video, version, on_frame, own))
+            running.append((entry, version.stride, _thinned(extractor.describe(video, entry.frames()), store.thinning)))
+        while running:
+            entry, _, chunks = behind = min(running, key=lambda each: each[0].n_frames * each[1])
+            if (chunk := next(chunks, None)) is None:
+                running.remove(behind)
+            else:
+                entry.write(chunk)

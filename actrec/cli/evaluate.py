@@ -20,6 +20,9 @@ _OF_A_TABLE = (
 def _options(arguments: list[str]) -> argparse.Namespace:
     parser = parser_for("evaluate", "Score a saved model on new labelled videos.", "the report")
     parser.add_argument("data", type=Path, help="a folder of class folders, a table, or annotations")
+    parser.add_argument(
+        "--region", action="append", metavar="NAME=X,Y,W,H", help="a rectangle to cut out (the model's)"
+    )
     table = parser.add_argument_group("for a table")
     table.add_argument("--videos", type=Path, metavar="DIR", help="where its paths start (its own folder)")
     table.add_argument("--encoding", help="of its text (utf-8)")
@@ -57,5 +60,5 @@ def _table(options: argparse.Namespace, usual: dict[str, Any]) -> "Table | None"
 def run(arguments: list[str]) -> None:
     model = load(options := _options(arguments))
     data = _table(options, model.table_settings) or options.data
-    result = actrec.evaluate(model, data, rate=options.rate, output_dir=options.output_dir)
+    result = actrec.evaluate(model, data, rate=options.rate, regions=options.region, output_dir=options.output_dir)
     print(f"{result}\nReport: {options.output_dir / 'report.html'}")

@@ -5,14 +5,24 @@ import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
+
+from actrec.core.addresses import is_address, without_secrets
 
 if TYPE_CHECKING:
     from actrec.model.recognizer import Recognizer
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The arguments that it repeats may hold a camera's password."""
+        for argument in filter(is_address, sys.argv):
+            message = message.replace(argument, without_secrets(argument))
+        super().error(message)
+
+
 def parser_for(command: str, description: str, written: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"actrec {command}", description=description)
+    parser = _Parser(prog=f"actrec {command}", description=description)
     parser.add_argument("model", type=Path, help="a model's folder, or its run's")
     folder = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
     parser.add_argument(
@@ -22,6 +32,7 @@ def parser_for(command: str, description: str, written: str) -> argparse.Argumen
     parser.add_argument(
         "--trust", action="append", default=[], metavar="MODULE", help="run this module's code, for parts of your own"
     )
+    parser.add_argument("--always-label", action="store_true", help="even what is unlike every class")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (auto)")
     parser.add_argument("--workers", type=int, metavar="N", help="threads (one for each core)")
     return parser
@@ -31,4 +42,10 @@ def load(options: argparse.Namespace) -> "Recognizer":
     from actrec.model.recognizer import Recognizer  # noqa: PLC0415 (--help does without torch)
 
     sys.path += [os.curdir] * bool(options.trust)
-    return Recognizer.load(options.model, device=options.device, workers=options.workers, trust=options.trust)
+    return Recognizer.load(
+        options.model,
+        device=options.device,
+        workers=options.workers,
+        refuse=not options.always_label,
+        trust=options.trust,
+    )

@@ -1,61 +1,57 @@
 """The `predict` command. A row is printed as soon as it is known."""
 
 import argparse
-import json
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING
 
 from actrec.cli.model_options import load, parser_for
-from actrec.core.errors import VideoError
+from actrec.cli.rows import Printer, Row, row_of
+from actrec.core.addresses import is_address, without_secrets
+from actrec.core.errors import ActrecError, VideoError
 from actrec.core.ownership import check_writable
-from actrec.core.spreadsheet import as_csv, class_headings
-from actrec.core.task import NO_ACTION
 
 if TYPE_CHECKING:
-    from actrec.model.recognizer import Prediction, Recognizer
-    from actrec.temporal.timeline import Segment
-
-Row = dict[str, Any]
-
-N_SHOWN = 3
+    from actrec.model.recognizer import Recognizer
 
 
 def _options(arguments: list[str]) -> argparse.Namespace:
     parser = parser_for("predict", "Label videos with a saved model.", "timelines' plots and files")
-    parser.add_argument("videos", nargs="+", type=Path, metavar="VIDEO", help="files, or folders of them")
+    parser.add_argument("videos", nargs="+", metavar="VIDEO", help="files, or folders of them; or a live source")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON lines in place of a table")
     form.add_argument("--csv", action="store_true", help="print CSV in place of a table")
-    parser.add_argument("--timeline", action="store_true", help="give each video's segments, and a plot")
+    work = parser.add_mutually_exclusive_group()
+    work.add_argument("--timeline", action="store_true", help="give each video's segments, and a plot")
+    work.add_argument("--live", action="store_true", help="follow a camera's number, an RTSP or HTTP address, or -")
+    work.add_argument("--rank", action="store_true", help="first the videos whose labels would teach the most")
     parser.add_argument(
-        "--window", type=float, metavar="SECONDS", help="a timeline's window (the training clips' length)"
+        "--region",
+        action="append",
+        metavar="NAME=X,Y,W,H",
+        help="a rectangle with labels of its own, or whole (the model's)",
     )
+    parser.add_argument("--window", type=float, metavar="SECONDS", help="of a model of clips (its clips' length)")
     parser.add_argument("--threshold", type=float, metavar="P", help="a timeline has no action under this probability")
-    parser.add_argument(
-        "--save",
-        metavar="KINDS",
-        help="write timelines as tables,boris,elan,subtitles,video, or all; implies --timeline",
-    )
+    parser.add_argument("--save", metavar="KINDS", help="tables,boris,elan,subtitles,video or all; with --live, video")
     parser.add_argument("--bin", type=float, metavar="SECONDS", help="the time bins of the saved tables (60)")
     options = parser.parse_intermixed_args(arguments)
-    options.timeline |= options.save is not None
-    if options.bin is not None and not options.save:
-        parser.error("--bin needs --save")
-    if not options.timeline and (options.window, options.threshold) != (None, None):
-        parser.error("--window and --threshold need --timeline")
+    options.timeline |= options.save is not None and not (options.live or options.rank)
+    faults = {
+        "--window and --threshold need --timeline": not options.timeline
+        and (options.threshold is not None or (options.window is not None and not options.live)),
+        "--bin needs --save": options.bin is not None and not (options.save and options.timeline),
+        "--rank saves nothing": options.rank and options.save,
+        "--live follows one source, and saves only video": options.live
+        and (options.videos[1:] or options.save not in (None, "video")),
+        "an address needs --live": not options.live and any(map(is_address, options.videos)),
+    }
+    for message in filter(faults.get, faults):
+        parser.error(message)
     return options
-
-
-def _row(path: Path, found: "Prediction | Segment | VideoError", **first: object) -> Row:
-    if isinstance(found, VideoError):
-        return {"path": str(path), "label": None, "labels": [], "scores": {}, "error": str(found)}
-    row = {"path": str(path), **first, "label": found.label, "labels": list(found.labels), "scores": found.scores}
-    return row if found.label else row | {"note": getattr(found, "note", NO_ACTION)}
 
 
 def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Namespace) -> Iterator[Row]:
@@ -64,62 +60,81 @@ def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Nam
     from actrec.video.file import VideoFile  # noqa: PLC0415
 
     check_writable(options.output_dir)
-    videos, found, export = (
-        {path: VideoFile(path.resolve(), rate=options.rate) for path in paths},
-        dict[VideoFile, list["Segment"]](),
-        None,
-    )
+    files = {path: model.places.files(VideoFile(path.resolve(), rate=options.rate), options.region) for path in paths}
+    found, export = {}, None
     if options.save is not None:
-        kinds = FORMATS if options.save == "all" else options.save.split(",")
+        kinds, every = (
+            FORMATS if options.save == "all" else options.save.split(","),
+            [x for own in files.values() for x in own],
+        )
         seconds = BIN_SECONDS if options.bin is None else options.bin
-        export = Export(options.output_dir, list(dict.fromkeys(videos.values())), model.task, kinds, seconds)
+        export = Export(options.output_dir, list(dict.fromkeys(every)), model.task, kinds, seconds)
+    how = {"rate": options.rate, "window": options.window, "threshold": options.threshold or 0}
     for path in paths:
         try:
-            segments = model.timeline(path, rate=options.rate, window=options.window, threshold=options.threshold or 0)
+            timelines = model.timelines(path, options.region, **how)
         except VideoError as error:
-            yield _row(path, VideoError(str(error).removeprefix(f"{path}: ")))
+            yield row_of(str(path), VideoError(str(error).removeprefix(f"{path}: ")))
             continue
-        yield from (_row(path, segment, start=segment.start, end=segment.end) for segment in segments)
-        print(f"Plot: {plot_timeline(segments, path, options.output_dir)}", file=sys.stderr)
-        found |= {videos[path]: segments} if export else {}
+        for file, segments in zip(files[path], timelines.values(), strict=True):
+            yield from (row_of(str(path), segment, start=segment.start, end=segment.end) for segment in segments)
+            print(f"Plot: {plot_timeline(segments, path, options.output_dir)}", file=sys.stderr)
+            found[file] = segments if export else []
     if export and found:
         export.write(found)
         print(f"Saved in {options.output_dir}", file=sys.stderr)
 
 
-def _line(row: Row, width: int) -> str:
-    ranked = sorted(row["scores"].items(), key=lambda pair: -pair[1])
-    place = f"{row['path']:{width}}" + (f" {row['start']:8.2f} {row['end']:8.2f}" if "start" in row else "")
-    if not row["label"]:
-        return f"{place}  ({row.get('note') or 'unreadable: ' + row['error']})"
-    shown = [f"{name} {100 * score:.1f} %" for name, score in ranked[: max(N_SHOWN, len(row["labels"]))]]
-    chosen, others = shown[: len(row["labels"])], shown[len(row["labels"]) :]
-    return f"{place}  {' + '.join(chosen)}" + f"  (then {', '.join(others)})" * bool(others)
+def _live(model: "Recognizer", options: argparse.Namespace) -> Iterator[Row]:
+    """A first Ctrl-C, or SIGTERM, ends the source, so that the last segment and the video are closed."""
+    from actrec.model.live.following import follow, warm_up  # noqa: PLC0415 (--help does without these)
+    from actrec.model.live.recorder import recording  # noqa: PLC0415
+    from actrec.video.live import LiveSource  # noqa: PLC0415
 
+    source, path = LiveSource(options.videos[0], rate=options.rate), options.output_dir / "live.labelled.mp4"
+    if options.save and path.exists():
+        raise ActrecError(f"{path} exists. Remove it, or give another --output-dir.")
+    if options.save:
+        check_writable(options.output_dir)
+    warm_up(model)
 
-def _cells(row: Row, columns: Sequence[str], classes: Sequence[str]) -> list[object]:
-    own = {"label": ";".join(row["labels"]), "probability": row["scores"].get(row["label"])}
-    own["note"] = row.get("note") or row.get("error")
-    return [*map((row | own).get, columns), *map(row["scores"].get, classes)]
+    def stop(number: int, _: object) -> None:
+        source.stopped.set()
+        signal.signal(number, earlier[number])
+
+    earlier = {int(number): signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    print(f"Following {source.name}", file=sys.stderr)
+    try:
+        with recording(path) if options.save else nullcontext() as watcher:
+            for change in follow(model, source, regions=options.region, window=options.window, watcher=watcher):
+                yield row_of(without_secrets(options.videos[0]), change, start=change.start)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    if options.save and path.exists():
+        print(f"Video: {path}", file=sys.stderr)
 
 
 def run(arguments: list[str]) -> None:
-    options = _options(arguments)
-    model = load(options)
-    paths, failed = model.files(options.videos), 0
-    labelled = (_row(*pair) for pair in model.predict_all(paths, rate=options.rate))
-    rows = _timelines(model, paths, options) if options.timeline else labelled
-    columns = ["path", *(["start", "end"] * options.timeline), "label", "probability", "note"]
-    width = max(len(str(path)) for path in paths)
-    if options.csv:
-        print(as_csv([[*columns, *class_headings(model.classes, columns)]]).rstrip("\r\n"))
+    model = load(options := _options(arguments))
+    paths, how = [] if options.live else model.files(options.videos), {"rate": options.rate, "regions": options.region}
+    model.places.regions_in(None, options.region)  # which checks them
+    if options.live:
+        columns, rows = ["start"], _live(model, options)
+    elif options.timeline:
+        columns, rows = ["start", "end"], _timelines(model, paths, options)
+    elif options.rank:
+        columns, rows = (
+            ["value"],
+            (row_of(str(x.path), x.prediction, value=round(x.value, 4)) for x in model.rank(paths, **how)),
+        )
+    else:
+        columns, rows = [], (row_of(str(path), found) for path, found in model.predict_all(paths, **how))
+    form = "json" if options.json else "csv" if options.csv else "table"
+    has_regions, width = bool(options.region or model.places.regions), max((len(str(x)) for x in paths), default=0)
+    printer, failed = Printer(form, [*["region"] * has_regions, *columns], model.classes, width), 0
     for row in rows:
-        if options.csv:
-            text = as_csv([_cells(row, columns, model.classes)]).rstrip("\r\n")
-        else:
-            text = json.dumps(row) if options.json else _line(row, width)
-        with tqdm.external_write_mode() if sys.stderr.isatty() else nullcontext():
-            print(text, flush=True)
+        printer.print(row)
         failed += "error" in row
     if failed:
         sys.exit(f"Error: {failed} of {len(paths)} videos cannot be read.")

@@ -30,7 +30,11 @@ class Stage(nn.Module, ABC):
         return []
 
     def tensors(self) -> dict[str, Tensor]:
-        return {name: tensor.detach().cpu().contiguous() for name, tensor in self.state_dict().items()}
+        return tensors_of(self)
+
+
+def tensors_of(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.detach().cpu().contiguous() for name, tensor in module.state_dict().items()}
 
 
 def section(state: State, prefix: str) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ import numpy as np
 Metric = Literal["accuracy", "mAP"]
 
 NO_ACTION = "no action"  # the note on a timeline's background
+UNLIKE = "unlike every class"
 
 
 class Curve(NamedTuple):

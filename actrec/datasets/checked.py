@@ -1,6 +1,8 @@
 """A data set's videos, checked before any work."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from statistics import median
 
 from actrec.core.errors import ActrecError, VideoError, first_few
@@ -10,6 +12,7 @@ from actrec.features.base import Extractor
 from actrec.video.examining import readable_files
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
+from actrec.video.motion_map import places_of_motion, small_actor_note
 from actrec.video.reader import VideoReader, rate_note
 
 TOLERATED_SHARE = 0.05
@@ -97,3 +100,19 @@ class CheckedVideos:
         """How the data was understood."""
         rates = rate_note(self.infos, self.reader(self.dataset.training_sets[-1])) if self.infos else []
         return [*self.dataset.notes, *rates]
+
+    def commonest_kind(self) -> list[VideoFile]:
+        """The readable videos of the commonest size and region."""
+        kinds = defaultdict(list)
+        for video, info in self.readable_infos(self.dataset.videos).items():
+            kinds[info.shape, video.region].append(video)
+        return max(kinds.values(), key=len, default=[])
+
+    @cached_property
+    def small_actor(self) -> list[str]:
+        """A note if the videos are shrunk so far that what moves in them is lost."""
+        if not (self._are_videos and (videos := self.commonest_kind())):
+            return []
+        reader = self.reader(self.dataset.training_sets[-1])
+        is_shrunk = min(videos[0].whole.shape) >= 3 * min(reader.shape(videos[0].whole))
+        return small_actor_note(videos, reader, places_of_motion(videos)) if is_shrunk else []

@@ -13,6 +13,7 @@ from actrec.core.settings import STRICT
 from actrec.datasets.own import SIDES
 from actrec.datasets.sheet import Sheet, plain
 from actrec.datasets.times import TIME, Unit
+from actrec.video.regions import is_rectangle
 
 Heading = str | Literal[False] | int | None
 
@@ -31,6 +32,7 @@ class Columns:
     end: Heading = None
     duration: Heading = None
     rate: Heading = None
+    region: Heading = None
 
 
 # For each role, patterns of `plain` headings. One counts only if no heading matches an earlier one.
@@ -47,6 +49,7 @@ _USUAL = {
     ),
     "split": ("split|subset", "set|partition|dataset"),
     "rate": ("fps|framerate|framespersecond",),
+    "region": ("region|roi",),
 }
 _UNITS: dict[str, Unit] = {
     "s|secs?|seconds?|ssmsec": "seconds",
@@ -114,7 +117,7 @@ def setting(role: str) -> str:
     return f"dataset.columns.{role}=HEADING (for evaluate, --column {role}=HEADING)"
 
 
-def find_columns(sheet: Sheet, given: Columns) -> dict[str, Column]:
+def find_columns(sheet: Sheet, given: Columns, *, has_regions: bool = False) -> dict[str, Column]:
     """The columns that a table has, by role. Errors do not name the file."""
     heading, found = list(sheet.heading), dict[str, Column]()
     for role, name in sorted(asdict(given).items(), key=lambda item: item[1] is None):
@@ -122,6 +125,8 @@ def find_columns(sheet: Sheet, given: Columns) -> dict[str, Column]:
         if role == "split" and name is None:  # a `set` may also be one of exercises
             unsure = [each for each in best if not re.fullmatch(_USUAL[role][0], plain(each.heading))]
             best = [x for x in best if x not in unsure or SIDES.keys() & map(str.lower, sheet.column(x.place))]
+        if role == "region" and name is None and not has_regions:  # a `region` may also be one of a country
+            best = [each for each in best if any(map(is_rectangle, sheet.column(each.place)))]
         if len(best) > 1:
             both = " and ".join(repr(each.heading) for each in best)
             raise ActrecError(f"{both} could each be the {role}. Rename one, or choose with {setting(role)}.")

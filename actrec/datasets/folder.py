@@ -63,13 +63,13 @@ class Folder(OwnSource):
                 raise ActrecError(
                     f"{self.root} has no class folders with videos. Is it one level too deep?\n{_EXPECTED}"
                 )
-            return Listing.of(clips).noting(*ignored_note(ignored))
+            return Listing.of(clips).in_regions(self.regions).noting(*ignored_note(ignored))
         for other in (path for path in self._folders(self.root) if path not in sides.values()):
             log.warning("%s is none of train/, val/ and test/, so it is left out.", other)
         found = {name: self._read_classes(path, suffixes, ignored) for name, path in sides.items()}
         if empty := [sides[name] for name, clips in found.items() if not clips]:
             raise ActrecError(f"{empty[0]} has no class folders with videos.\n{_EXPECTED}")
-        return Listing.of(**found).noting(*ignored_note(ignored))
+        return Listing.of(**found).in_regions(self.regions).noting(*ignored_note(ignored))
 
     def check_classes(self, clips: Sequence[Clip]) -> None:
         if len(labels := {clip.stratum for clip in clips}) < 2:

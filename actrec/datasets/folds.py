@@ -23,7 +23,9 @@ def copies(clips: Sequence[Clip]) -> list[list[int]]:
     """The indices of each set of clips that show the same frames: near-copies of a file, or segments that overlap."""
     by_content = defaultdict(list)
     for index, clip in enumerate(clips):
-        by_content[clip.original or clip.identity].append((clip.span or range(2**62), index))
+        by_content[clip.original or clip.identity, clip.region and clip.region[1:]].append(
+            (clip.span or range(2**62), index)
+        )
     found: list[list[int]] = []
     for parts in by_content.values():
         end = 0

@@ -22,6 +22,7 @@ from actrec.video.arrays import Video, as_file
 from actrec.video.file import check_rate
 from actrec.video.info import ASSUMED_RATE
 from actrec.video.paths import VIDEO_SUFFIXES, is_table
+from actrec.video.regions import Regions
 
 Data = str | PathLike[str] | Source | Iterable[Video]
 
@@ -40,7 +41,7 @@ class _Lists(OwnSource):
         if missing := [path for path in self.paths if not path.exists()]:
             raise ActrecError(f"{len(missing)} of the {len(self.paths)} videos are missing:\n{first_few(missing)}")
         clips = map(partial(Clip, rate=self.rate), self.paths, self.labels, self.groups)
-        return Listing.of(list(dict.fromkeys(clips)))
+        return Listing.of(list(dict.fromkeys(clips))).in_regions(self.regions)
 
 
 def _names(label: object) -> tuple[str, ...]:
@@ -60,6 +61,7 @@ def source_for(
     rate: float | None,
     *,
     array_rate: float = ASSUMED_RATE,
+    regions: Regions | None = None,
     **table: Any,
 ) -> Iterator[Source]:
     """Arrays of frames are files for the length of the block. `table` holds settings for a table.
@@ -72,7 +74,8 @@ def source_for(
             raise ActrecError("labels and groups go with a list of videos. A folder or table gives its own.")
         if not isinstance(data, Source):
             data = Table(root=Path(data), **table) if is_table(Path(data)) else Folder(root=Path(data))
-        yield replace(data, rate=rate) if rate and isinstance(data, OwnSource) else data
+        given: dict[str, Any] = {name: value for name, value in (("rate", rate), ("regions", regions)) if value}
+        yield replace(data, **given) if given and isinstance(data, OwnSource) else data
         return
     if labels is None:
         raise ActrecError("A list of videos needs a list of labels.")
@@ -83,4 +86,11 @@ def source_for(
         ties = [""] * len(paths) if groups is None else [group_name(_names(group)[0]) for group in groups]
         if not paths or len(paths) != len(names) or len(paths) != len(ties):
             raise ActrecError(f"Got {len(paths)} videos, {len(names)} labels and {len(ties)} groups. Expected as many.")
-        yield _Lists(root=folder, paths=paths, labels=names, groups=ties, rate=None if any(folder.iterdir()) else rate)
+        yield _Lists(
+            root=folder,
+            paths=paths,
+            labels=names,
+            groups=ties,
+            regions=regions,
+            rate=None if any(folder.iterdir()) else rate,
+        )

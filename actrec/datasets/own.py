@@ -6,9 +6,9 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
 
 from actrec.core.errors import ActrecError, first_few
@@ -20,6 +20,7 @@ from actrec.datasets.grouping import with_groups
 from actrec.datasets.ties import with_ties
 from actrec.video.info import MAX_RATE
 from actrec.video.paths import VIDEO_SUFFIXES
+from actrec.video.regions import Region, regions_of
 
 MAX_CROSS_VALIDATED = 500
 
@@ -63,6 +64,11 @@ class Listing:
         clips, how = with_groups([*train, *test])
         return cls(clips[: len(train)], clips[len(train) :], [how])
 
+    def in_regions(self, regions: Sequence[Region]) -> "Listing":
+        """Each clip once for each of these, if there are any."""
+        train, test = ([replace(clip, region=own) for clip in side for own in regions] for side in self)
+        return replace(self, train=train, test=test) if regions else self
+
     def noting(self, *notes: str) -> "Listing":
         return replace(self, notes=[*self.notes, *notes])
 
@@ -105,7 +111,7 @@ class OwnSource(Source):
     """A user's own videos.
 
     Where no split is given, `split="auto"` cross-validates a small set, and scores a large one on one fold.
-    `folds` is their number, or "groups" to leave each out in turn.
+    `folds` is their number, or "groups" to leave each out in turn. Each of the `regions` is a video of its own.
 
     `rate` is the videos' true number of frames a second, if their files state none or a wrong one.
     """
@@ -113,6 +119,7 @@ class OwnSource(Source):
     split: Annotated[int, Field(gt=0, strict=True)] | Literal["all", "auto"] = "auto"  # type: ignore[assignment]
     rate: Annotated[float, Field(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
     folds: Folds = None
+    regions: Annotated[Any, AfterValidator(regions_of)] = ()
 
     @property
     def name(self) -> str:

@@ -18,6 +18,8 @@ from actrec.video.info import UNREADABLE, VideoInfo
 
 Gaps = Literal["background", "ignore"]
 
+_Place = tuple[Path, str]
+
 CLIP_SECONDS = 2.2  # a file this short is one window of a timeline, and so has none to learn
 OVERLAP_SHARE = 0.1  # of a class's time: less is the slack of whoever pressed the keys
 
@@ -134,22 +136,27 @@ def is_timed(listing: Listing) -> bool:
     return any(_info(clip).seconds > CLIP_SECONDS for side in listing for clip in side if clip.span)
 
 
+def _place(clip: Clip) -> _Place:
+    return clip.path, str(clip.region)
+
+
 def recordings_of(listing: Listing, gaps: Gaps) -> list[Recording]:
-    bouts, marked, tested = defaultdict[Path, list[Clip]](list), defaultdict(list), frozenset(listing.test)
+    """Each region of a file is one."""
+    bouts, marked, tested = defaultdict[_Place, list[Clip]](list), defaultdict(list), frozenset(listing.test)
     for clip in (*listing.train, *listing.test):
-        bouts[clip.path].append(clip)
+        bouts[_place(clip)].append(clip)
     for clip, mark in listing.marked:
-        marked[clip.path].append((clip.span, mark))
-    first = {clip.path: clip for clip, _ in listing.marked} | {path: own[0] for path, own in bouts.items()}
+        marked[_place(clip)].append((clip.span, mark))
+    first = {_place(clip): clip for clip, _ in listing.marked} | {place: own[0] for place, own in bouts.items()}
     return [
         Recording(
-            Clip(path, (), clip.group or str(path), rate=clip.rate),
-            sorted(bouts[path], key=lambda bout: (bout.span.start, -len(bout.span)) if bout.span else (-1, 0)),
-            tested.intersection(bouts[path]),
-            marked[path],
+            Clip(clip.path, (), clip.group or str(clip.path), rate=clip.rate, region=clip.region),
+            sorted(bouts[place], key=lambda bout: (bout.span.start, -len(bout.span)) if bout.span else (-1, 0)),
+            tested.intersection(bouts[place]),
+            marked[place],
             gaps,
         )
-        for path, clip in sorted(first.items())
+        for place, clip in sorted(first.items())
     ]
 
 

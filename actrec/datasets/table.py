@@ -17,7 +17,7 @@ from pydantic.dataclasses import dataclass
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.settings import STRICT
-from actrec.core.task import NO_ACTION
+from actrec.core.task import NO_ACTION, UNLIKE
 from actrec.datasets.annotations.base import Bout, Mark, Reading
 from actrec.datasets.annotations.files import read_annotations
 from actrec.datasets.base import Clip, Dataset
@@ -41,6 +41,7 @@ from actrec.video.examining import readable_files
 from actrec.video.file import VideoFile, check_rate
 from actrec.video.info import UNREADABLE, VideoInfo
 from actrec.video.paths import VIDEO_SUFFIXES
+from actrec.video.regions import Region, region_of
 
 _WHOLE = re.compile(r"(\d{1,18})(?:[.,]0)?")
 _ANOTHER_VIDEO = "Check that it is the video that was annotated, and any rate that you gave."
@@ -133,7 +134,9 @@ class Table(OwnSource):
                 f"Name other columns with {setting('path')}, and likewise the label."
             ) from None
         with self._naming():
-            check_times_are_read(sheet, columns := find_columns(sheet, self.columns), self.columns)
+            check_times_are_read(
+                sheet, columns := find_columns(sheet, self.columns, has_regions=bool(self.regions)), self.columns
+            )
         return sheet, columns
 
     def _entries(self, sheet: Sheet, columns: Mapping[str, Column]) -> Iterator[_Entry]:
@@ -147,7 +150,10 @@ class Table(OwnSource):
         for line, row in sheet.rows:
             cells = {role: row[column.place] for role, column in columns.items() if row[column.place]}
             cells |= {role: _WHOLE.sub(r"\1", cells[role]) for role in whole if role in cells}
-            is_background = "note" in sheet.heading and row[sheet.heading.index("note")] == NO_ACTION  # from `predict`
+            is_background = "note" in sheet.heading and row[sheet.heading.index("note")] in {
+                NO_ACTION,
+                UNLIKE,
+            }  # from `predict`
             if absent := [role for role in ("path", "label")[: 2 - is_background] if role not in cells]:
                 raise ActrecError(f"{self.root}, line {line}: there is no {absent[0]}. Give one, or remove the row.")
             yield _Entry(line, cells | {"label": _label(cells.get("label", ""))})
@@ -208,6 +214,14 @@ class Table(OwnSource):
         files = readable_files([VideoFile(path, rate=rate) for path, rate in rates.items()])
         return dict.fromkeys(rates, UNREADABLE) | {file.path: file.whole for file in files}
 
+    def _region(self, cell: str | None) -> Region | None:
+        if cell:
+            return region_of(cell, self.regions)
+        if len(self.regions) > 1:
+            names = ", ".join(each.name for each in self.regions)
+            raise ActrecError(f"it names no region. Give one of {names} as its region, BORIS subject or ELAN tier.")
+        return self.regions[0] if self.regions else None
+
     def _table_items(self, suffixes: tuple[str, ...]) -> tuple[list[_Item], Iterable[str]]:
         sheet, columns = self._read()
         entries, clock = list(self._entries(sheet, columns)), self._clock(sheet, columns)
@@ -223,16 +237,24 @@ class Table(OwnSource):
             path, times = paths[cells["path"]], {role: cells[role] for role in TIMES if role in cells}
             with self._naming(line):
                 span = clock.span(times, infos[path]) if times else None
-                side = _side(cells.get("split", "" if has_split else "train"))
+                side, region = (
+                    _side(cells.get("split", "" if has_split else "train")),
+                    self._region(cells.get("region")),
+                )
             names, group = labels.get(cells["label"], ()), group_name(cells.get("group", ""))
-            clip = Clip(path, names, group, rows=(f"{self.root.name}, line {line}",), span=span, rate=rates[path])
+            clip = Clip(
+                path, names, group, rows=(f"{self.root.name}, line {line}",), span=span, rate=rates[path], region=region
+            )
             items.append(_Item(clip, side, None if names else Mark.BACKGROUND))
         return items, _column_notes(sheet, columns, clock)
 
     def _exported_items(self, bouts: list[Bout], suffixes: tuple[str, ...]) -> Iterator[_Item]:
         infos = self._infos({bout.video: self.rate for bout in bouts}, suffixes)
-        for video, label, start, end, row, *_, group, split in bouts:
+        for video, label, start, end, row, _, subject, group, split, place in bouts:
             try:
+                region = self._region(
+                    place or (subject if any(subject == each.name for each in self.regions) else None)
+                )
                 span = None if label is Mark.WATCHED else span_of(start, end, infos[video], _ANOTHER_VIDEO)
                 if not (isinstance(label, Mark) or _label(label)):
                     raise ActrecError("its class has no name.")
@@ -240,12 +262,15 @@ class Table(OwnSource):
             except ActrecError as error:
                 raise ActrecError(f"{row}, of {video}: {error}") from error
             names, mark = ((), label) if isinstance(label, Mark) else ((_label(label),), None)
-            yield _Item(Clip(video, names, group_name(group), rows=(row,), span=span, rate=self.rate), side, mark)
+            yield _Item(
+                Clip(video, names, group_name(group), rows=(row,), span=span, rate=self.rate, region=region), side, mark
+            )
 
     def _reading(self) -> Reading:
         beside = self.root if self.root.is_dir() else self.root.parent
         return Reading(
             videos=(self.videos or beside).expanduser().absolute(),
+            region_names=[each.name for each in self.regions],
             only=list(map(str, self.only)),
             group=str(self.columns.group) if self.columns.group else None,
             sheet=None if self.sheet is None else str(self.sheet),
@@ -257,7 +282,7 @@ class Table(OwnSource):
 
     def _is_ordinary(self) -> bool:
         """Whether the user has said how to read it as a table."""
-        return any(value is not None for role, value in asdict(self.columns).items() if role != "group")
+        return any(value is not None for role, value in asdict(self.columns).items() if role not in {"group", "region"})
 
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
         if self.videos and not self.videos.expanduser().exists():
@@ -269,13 +294,13 @@ class Table(OwnSource):
             else self._table_items(suffixes)
         )
         self._check_spellings(label for item in items for label in item.clip.labels)
-        sides: dict[str, dict[tuple[Path, range | None], Clip]] = defaultdict(dict)
+        sides: dict[str, dict[object, Clip]] = defaultdict(dict)
         for clip, side, _ in (item for item in items if not item.mark):
-            if earlier := sides[side].get((clip.path, clip.span)):
+            if earlier := sides[side].get((clip.path, clip.span, clip.region)):
                 clip = replace(
                     earlier, labels=tuple(sorted({*earlier.labels, *clip.labels})), rows=earlier.rows + clip.rows
                 )
-            sides[side][clip.path, clip.span] = clip
+            sides[side][clip.path, clip.span, clip.region] = clip
         listing = Listing.of(**{name: sorted(side.values(), key=_place) for name, side in sides.items()})
         return replace(listing, table=self.root, marked=[(x.clip, x.mark) for x in items if x.mark]).noting(*notes)
 
@@ -305,6 +330,6 @@ def _column_notes(sheet: Sheet, columns: Mapping[str, Column], clock: Clock) -> 
         yield f"Columns that were not used: {', '.join(others)}."
 
 
-def _place(clip: Clip) -> tuple[Path, int]:
+def _place(clip: Clip) -> tuple[Path, str, int]:
     """Clips are sorted, so that the order of the rows cannot change the folds."""
-    return clip.path, clip.span.start if clip.span else 0
+    return clip.path, str(clip.region), clip.span.start if clip.span else 0

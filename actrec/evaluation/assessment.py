@@ -14,9 +14,11 @@ from actrec.datasets.stretches import stretches_of
 from actrec.datasets.table import Table
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.evaluation.timelines import Judged, TimelineResult
+from actrec.model.answers import Judgement, Scored
 from actrec.model.described import NO_MOTION
 from actrec.model.marks import marks
-from actrec.model.recognizer import Recognizer, Scored
+from actrec.model.recognizer import Recognizer
+from actrec.video.examining import readable_files
 from actrec.video.file import VideoFile
 from actrec.video.reader import rate_note
 
@@ -36,20 +38,28 @@ def _to_score(source: Source, suffixes: tuple[str, ...]) -> tuple[Dataset, list[
     return dataset, [each for each in recordings_of(listing, source.gaps) if each.tested or not test]
 
 
+def _in_the_models_regions(model: Recognizer, source: OwnSource) -> OwnSource:
+    """If the videos are of the size that those were cut from."""
+    if not model.places.regions:
+        return source
+    shapes = {clip.index.info.shape for side in source.listing() for clip in readable_files(side)}
+    return replace(source, regions=model.places.regions) if shapes == {model.places.shape} else source
+
+
 def _judged(
     model: Recognizer, recording: Recording, causes: dict[VideoFile, str]
 ) -> tuple[list[Judged], dict[Clip, Scored]]:
     """Its timelines and, from the same extraction, its bouts' scores if the model learnt from recordings."""
     stretches = [each for each in stretches_of(recording) if each.tested or not recording.tested]
     try:
-        with model.watching(recording.video) as watched:
+        with model.watching([recording.video]) as (watched,):
             judged = [Judged(each, watched.timeline(each.frames)) for each in stretches]
             bouts = [
                 bout
                 for bout in recording.bouts
                 if model.temporal and (bout in recording.tested or not recording.tested)
             ]
-            return judged, {bout: Scored(watched.scores(recording.span(bout)), None) for bout in bouts}
+            return judged, {bout: Scored(watched.as_clip(recording.span(bout))) for bout in bouts}
     except VideoError as error:
         causes[recording.video] = str(error)
         return [Judged(each, None) for each in stretches], {}
@@ -62,13 +72,15 @@ def _notes(model: Recognizer, clips: Sequence[Clip], scored: Mapping[Clip, Score
             f"Videos from files that were trained on, which flatter the score: {len(seen)}, such as {seen[0]}."
         )
     if small := [clip.path.name for clip, answer in scored.items() if answer.doubt not in (None, NO_MOTION)]:
-        notes.append(f"Videos whose motion is too small in the frame: {len(small)}, such as {small[0]}. Crop them.")
+        notes.append(f"Videos whose motion is too small in the frame: {len(small)}, such as {small[0]}. Give a region.")
     return notes
 
 
 def assess(model: Recognizer, source: Source) -> Result:
     """As a run scores its test videos: an unreadable one counts as wrong, and a still one stays in."""
     extractor = model.branches[0].features.base
+    if isinstance(source, OwnSource) and not source.regions:
+        source = _in_the_models_regions(model, source)
     dataset, recordings = _to_score(source, extractor.suffixes)
     clips = list(dict.fromkeys(clip for split in dataset.splits for clip in split.test))
     named = {label for clip in (*clips, *(bout for each in recordings for bout in each.bouts)) for label in clip.labels}
@@ -95,7 +107,8 @@ def assess(model: Recognizer, source: Source) -> Result:
     several = model.multi_label or classes_overlap(recordings, model.classes)
 
     def outcome(clip: Clip) -> Outcome:
-        return Outcome.of(clip, task, scored[clip].scores if clip in scored else ())
+        scores, familiarity, _ = scored[clip].judgement if clip in scored else Judgement([])
+        return Outcome.of(clip, task, scores, refused=familiarity < 1)
 
     return Result(
         dataset=dataset.name,

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from actrec.core.spreadsheet import as_csv
-from actrec.core.task import NO_ACTION, Curve
+from actrec.core.task import Curve
 from actrec.evaluation.results import Result
 from actrec.evaluation.thumbnails import thumbnail
 from actrec.evaluation.timelines import NAMES, TimelineResult
@@ -25,6 +25,7 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
         "score": result.score,
         "interval": result.interval,
         **({"timeline": result.timeline.metrics()} if result.timeline else {}),
+        "refused": result.refused,
         "pooled": result.pooled,
         "splits": result.split_scores,
         "network_scores": result.network_scores,
@@ -46,11 +47,12 @@ def predictions_csv(result: Result) -> str:
 
 def timelines_csv(result: TimelineResult) -> str:
     """Each held-out stretch's segments."""
-    rows: list[Sequence[object]] = [("fold", "path", "start", "end", "label", "probability", "note")]
+    rows: list[Sequence[object]] = [("fold", "path", "region", "start", "end", "label", "probability", "note")]
     for stretch, timeline, number, _ in result.judged:
+        video = stretch.recording.video
         for each in timeline.segments(result.task.classes) if timeline else ():
-            said = (";".join(each.labels), each.scores[each.label], None) if each.label else (None, None, NO_ACTION)
-            rows.append((number, str(stretch.recording.video.path), each.start, each.end, *said))
+            said = (";".join(each.labels), each.scores[each.label], None) if each.label else (None, None, each.note)
+            rows.append((number, str(video.path), str(video.region or ""), each.start, each.end, *said))
     return as_csv(rows)
 
 

@@ -25,17 +25,21 @@ MAIN = "features"  # the name of the branch that every run has
 
 
 class Outcome(NamedTuple):
-    """One test video. If it could not be read, it has no prediction and no scores, and counts as wrong."""
+    """One test video. If it could not be read, it has no prediction and no scores, and counts as wrong.
+
+    Its prediction is a forced choice, even if the model would have `refused` it as unlike every class.
+    """
 
     path: str
     labels: Sequence[str]
     predicted: Sequence[str] = ()
     scores: Sequence[float] = ()
     clip: Clip | None = None
+    refused: bool = False
 
     @classmethod
-    def of(cls, clip: Clip, task: Task, scores: Sequence[float]) -> "Outcome":
-        return cls(clip.name, clip.labels, task.predicted(scores) if scores else (), scores, clip)
+    def of(cls, clip: Clip, task: Task, scores: Sequence[float], *, refused: bool = False) -> "Outcome":
+        return cls(clip.name, clip.labels, task.predicted(scores) if scores else (), scores, clip, refused)
 
 
 class SplitResult(NamedTuple):
@@ -129,6 +133,11 @@ class Result:
         groups = [outcome.clip.group if outcome.clip else outcome.path for outcome in outcomes]
         return interval(self.score, len({outcome.path for outcome in outcomes}), groups, score)
 
+    @property
+    def refused(self) -> float:
+        """The percentage of the test videos that would get no label, as unlike every class."""
+        return 100 * fmean(outcome.refused for outcome in self.outcomes)
+
     def mistakes(self) -> list[Outcome]:
         """The videos whose best class is wrong, the most confident first. Still ones are listed apart."""
         still = set(self.motionless)
@@ -191,6 +200,10 @@ class Result:
             return f"It ranks {count} {kind}{folds}."
         return f"{round(self.score * count / 100)} of {count} {kind} were right{folds}."
 
+    @property
+    def refusals(self) -> str:
+        return f"{self.refused:.1f} % would get no label, as unlike every class."
+
     def remarks(self) -> list[str]:
         """The summary's, and then what each split chose or found."""
         return [*self._main_remarks(), *(f"Split {each.number}: {note}" for each in self.splits for note in each.notes)]
@@ -218,7 +231,7 @@ class Result:
         """A row for each test video and split, as in predictions.csv. `pandas.DataFrame` takes it as it is."""
         headings, rows = class_headings(self.task.classes, COLUMNS), []
         for split in self.splits:
-            for path, labels, predicted, scores, _ in split.outcomes:
+            for path, labels, predicted, scores, *_ in split.outcomes:
                 cells = [split.number, path, ";".join(labels), ";".join(predicted), *(scores or [])]
                 rows.append(dict(zip_longest([*COLUMNS, *headings], cells)))
         return rows
@@ -237,12 +250,13 @@ class Result:
         """The summary that the commands print."""
         low, high = self.interval
         score = f"{self.task.metric} {self.score:.1f} % (95 % interval: {low:.1f} to {high:.1f})"
-        lines = [self.basis]
+        lines = [f"{self.basis} {self.refusals}"]
         if self.timeline:
-            as_clips = [f"Bouts as clips: {score}. {self.basis}"] * (len(self.task.classes) > 1)
+            as_clips = [f"Bouts as clips: {score}. {lines[0]}"] * (len(self.task.classes) > 1)
             score, lines = self.timeline.headline, [self.timeline.details, *as_clips]
         if len(self.splits) > 1 and not self.pooled:
-            lines[0] += f" They are {', '.join(f'{each:.1f}' for each in self.split_scores.values())} %."
+            own = ", ".join(f"{each:.1f}" for each in self.split_scores.values())
+            lines[0] = f"{self.basis} They are {own} %. {self.refusals}"
         if pairs := self.confused_pairs()[:N_SUMMARY_PAIRS]:
             listed = (f"{first} and {second} ({one_way + other_way})" for first, second, one_way, other_way in pairs)
             lines.append(f"Most confused: {'; '.join(listed)}.")

@@ -102,7 +102,7 @@ class TimelineResult:
             shown, known = recording.truth(classes, multi_label=self.task.multi_label).part(frames)
             truth = Truth(shown, known & ~shown[:, [name in each.unlearnt for name in classes]].any(1))
             nothing = Timeline(np.zeros(2), np.zeros((1, len(classes)), bool), np.zeros((1, len(classes))))
-            seconds, found, scores = each.timeline or nothing
+            seconds, found, scores, _ = each.timeline or nothing
             edges = [recording.info.frame_at(second) for second in seconds[1:-1]]
             cells = np.searchsorted(edges, np.arange(frames.start, frames.stop), side="right")
             yield Compared(each, truth, found[cells], cells, np.nan_to_num(scores))
@@ -206,7 +206,7 @@ class TimelineResult:
                 )
                 rows, path = (
                     _rows(recording, range(frames.start + start, frames.start + stop)),
-                    str(recording.video.path),
+                    recording.video.name,
                 )
                 found.append(
                     (weight, Disagreement(path, *each.seconds(start, stop), annotated, predicted, float(said), rows))
@@ -221,7 +221,7 @@ class TimelineResult:
                 for shown in (each.truth.classes, each.found)
             )
             unknown = [each.seconds(*run) for run in runs(~each.truth.known).tolist()]
-            name, seconds = each.judged.stretch.recording.video.path.name, each.seconds(0, len(each.found))
+            name, seconds = each.judged.stretch.recording.video.name, each.seconds(0, len(each.found))
             yield {"name": name, "seconds": seconds, "truth": truth, "found": found, "unknown": unknown, "tally": tally}
 
     @property

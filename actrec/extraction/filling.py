@@ -1,17 +1,21 @@
 """Filling the descriptor cache. For trajectories, nothing here or in a worker imports torch."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from actrec.cache.descriptors import DescriptorStore
+from actrec.cache.descriptors import DescriptorStore, Wanted, extract_together
 from actrec.cache.store import readable_size
 from actrec.extraction.workers import Job, Progress, Workers, execute, frame_bar
 from actrec.features.base import BatchExtractor, Version
+from actrec.features.outline import OUTLINE
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
 
 log = logging.getLogger(__name__)
+
+OUTLINE_COST = 0.1  # of a frame of trajectories
 
 
 def expected_rows(store: DescriptorStore, info: VideoInfo, version: Version) -> int:
@@ -26,29 +30,34 @@ def missing_bytes(store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo])
     return rows * store.form.dtype.itemsize
 
 
-def divided(versions: Sequence[Version], n_parts: int) -> list[list[Version]]:
+def _cost(wanted: Wanted) -> float:
+    return (OUTLINE_COST if wanted.store.features is OUTLINE else 1) / wanted.version.stride
+
+
+def divided(wanted: Sequence[Wanted], n_parts: int) -> list[list[Wanted]]:
     """Up to so many shares of about equal work. Each share decodes the video for itself."""
-    shares: list[list[Version]] = [[] for _ in range(min(max(n_parts, 1), len(versions)))]
-    for version in sorted(versions, key=lambda version: version.stride):
-        min(shares, key=lambda share: sum(1 / each.stride for each in share)).append(version)
+    shares: list[list[Wanted]] = [[] for _ in range(min(max(n_parts, 1), len(wanted)))]
+    for each in sorted(wanted, key=_cost, reverse=True):
+        min(shares, key=lambda share: sum(map(_cost, share))).append(each)
     return shares
 
 
-def jobs_for(store: DescriptorStore, videos: Mapping[VideoFile, VideoInfo], n_workers: int) -> list[Job]:
-    """The extraction jobs for what the cache lacks. With more workers than videos, a video's versions are divided among
-    them.
+def jobs_for(stores: Sequence[DescriptorStore], videos: Mapping[VideoFile, VideoInfo], n_workers: int) -> list[Job]:
+    """The jobs for what the cache lacks of these `stores`, which share a reader.
+
+    A file's regions are extracted together. With more workers than files, a file's work is divided among them.
     """
-    distinct = {video.digest: video for video in videos}.values()
-    missing = {video: versions for video in distinct if (versions := store.missing(video))}
-    return [
-        Job(
-            video,
-            sum(store.reader.length(videos[video], each.stride) for each in own),
-            partial(store.extract, video, own),
-        )
-        for video, versions in missing.items()
-        for own in divided(versions, n_workers // len(missing))
-    ]
+    by_file = defaultdict[object, list[Wanted]](list)
+    for video in {video.digest: video for video in videos}.values():
+        for store in stores:
+            whole = video.digest if isinstance(store.features, BatchExtractor) else (video.path, video.span, video.rate)
+            by_file[whole, video.boxes] += [Wanted(store, video, version) for version in store.missing(video)]
+    missing, jobs = list(filter(None, by_file.values())), []
+    for share in (share for wanted in missing for share in divided(wanted, n_workers // len(missing))):
+        frames = sum(store.reader.length(videos[video], version.stride) for store, video, version in share)
+        first, *others = dict.fromkeys(each.video for each in share)
+        jobs.append(Job(first, frames, partial(extract_together, share), tuple(others)))
+    return jobs
 
 
 def run_jobs(store: DescriptorStore, jobs: list[Job], workers: Workers, progress: Progress) -> dict[str, str]:
@@ -67,10 +76,10 @@ def extract_missing(
 
     `reserve` is the bytes that later stages will add to the cache, for the disk estimate.
     """
-    if not (jobs := jobs_for(store, videos, workers.number)):
+    if not (jobs := jobs_for([store], videos, workers.number)):
         log.info("The descriptors of all %d videos are cached.", len(videos))
         return {}
-    missing = dict.fromkeys(job.video for job in jobs)
+    missing = dict.fromkeys(video for job in jobs for video in (job.video, *job.others))
     size, batched = missing_bytes(store, videos) + reserve, isinstance(store.features.base, BatchExtractor)
     remedy = "" if batched else " Training with cache_descriptors=false stores only the vectors."
     store.cache.require_space(size, "The cache", remedy)

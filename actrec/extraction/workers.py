@@ -38,12 +38,14 @@ class Workers(NamedTuple):
 class Job(NamedTuple):
     """A piece of work for a worker.
 
-    `work` must be picklable. It is given a function to call for each of about `frames` frames.
+    `work` must be picklable. It is given a function to call for each of about `frames` frames. It may also
+    do `others` of the video's regions.
     """
 
     video: VideoFile
     frames: int
     work: Callable[[Callable[[], None]], None]
+    others: tuple[VideoFile, ...] = ()
 
 
 def _exit_with_parent() -> None:
@@ -73,13 +75,13 @@ def _run(batch: Sequence[Job], index: int) -> dict[str, str]:
             raise InterruptedError
         _worker.progress[index] += 1
 
-    causes = {}
+    causes: dict[str, str] = {}
     with keeping_places():
         for job in batch:
             try:
                 job.work(on_frame)
             except VideoError as error:
-                causes[job.video.digest] = str(error)
+                causes |= {video.digest: str(error) for video in (job.video, *job.others)}
     return causes
 
 

@@ -1,7 +1,8 @@
 """What the rest of the pipeline asks of features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 from os import PathLike
 from pathlib import Path
@@ -116,6 +117,10 @@ class Extractor(Features):
         A chunk must follow every few frames, even if it is empty: a video's other versions wait meanwhile.
         """
 
+    def live(self, frames: Iterable[np.ndarray]) -> tuple[Iterator[Descriptors], Callable[[], Descriptors]]:
+        """The descriptors of a stream, and a function that gives any which are still held back, as if it ended now."""
+        return self.describe(VideoFile(Path()), frames), partial(Descriptors.none, self.channels)
+
     def descriptors(self, frames: Video) -> Descriptors:
         """All those of a file, or of (height, width, 3) uint8 RGB frames, with t as a fraction: an encoder's input."""
         if isinstance(frames, str | PathLike):
@@ -183,3 +188,9 @@ class BatchExtractor(Extractor):
         windows = self.windows(frames)
         while batch := list(islice(windows, self.batch_size)):
             yield self.describe_batch(batch)
+
+    def live(self, frames: Iterable[np.ndarray]) -> tuple[Iterator[Descriptors], Callable[[], Descriptors]]:
+        """No window waits for a batch to fill."""
+        return (self.describe_batch([window]) for window in self.windows(frames)), partial(
+            Descriptors.none, self.channels
+        )

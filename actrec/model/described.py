@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -10,23 +11,22 @@ from torch import Tensor
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.row_format import Precision
 from actrec.cache.store import Cache
+from actrec.cache.windows import Between
 from actrec.core.errors import VideoError
 from actrec.core.scratch import temporary_folder
 from actrec.extraction.filling import jobs_for, run_jobs
 from actrec.extraction.workers import Workers
-from actrec.features.base import BatchExtractor
-from actrec.features.outline import OUTLINE
+from actrec.features.base import BatchExtractor, Features
 from actrec.model.branch import Branch, fused
 from actrec.video.activity import FINE_SIDE, is_still, small_actor
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
+from actrec.video.motion_map import MIN_ACTOR_PIXELS, MIN_ACTOR_SHARE, region_around_motion
 from actrec.video.reader import VideoReader, inspect
 
 Progress = Callable[[float], object]
 
 NO_MOTION = "no motion seen"
-MIN_ACTOR_PIXELS = 40  # at the working size
-MIN_ACTOR_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class DescribedVideo:
     @property
     def info(self) -> VideoInfo:
         return inspect(self.file)
+
+    @property
+    def rows(self) -> list[Between]:
+        return [partial(store.between, self.file) for store in self.stores]
 
     @property
     def shows_motion(self) -> bool:
@@ -63,46 +67,43 @@ class DescribedVideo:
                 finer = replace(reader, short_side=min(own, FINE_SIDE), least_side=None)
                 limit = min(MIN_ACTOR_PIXELS / working, MIN_ACTOR_SHARE)
                 if share := small_actor(finer.frames(self.file, stride=4), limit):
+                    region = region_around_motion([self.file])
                     return (
                         f"what moves is too small: {share * own:.0f} pixels of {own}, which shrink to "
-                        f"{share * working:.0f}; crop the video around it"
+                        f"{share * working:.0f}; give a region around it{f', such as {region}' * bool(region)}"
                     )
         return None if moves else NO_MOTION
 
-    def vector(self, part: tuple[float, float] | None = None) -> Tensor:
-        """Of the whole video, or of a `part` given in fractions of it."""
-        streams = [store.chunks_within(self.file, *part) if part else store.chunks(self.file) for store in self.stores]
-        vectors = [branch.encoder(chunks) for branch, chunks in zip(self.branches, streams, strict=True)]
+    def vector(self) -> Tensor:
+        vectors = [x.encoder(store.chunks(self.file)) for x, store in zip(self.branches, self.stores, strict=True)]
         return fused(vectors, [branch.weight for branch in self.branches])
 
 
 @contextmanager
 def described(
-    file: VideoFile,
+    files: Sequence[VideoFile],
     branches: Sequence[Branch],
+    features: Sequence[Features],
     reader: VideoReader,
     precision: Precision,
     *,
     workers: int,
     progress: Progress,
     window: int | None = None,
-    outlined: bool = False,
-) -> Iterator[DescribedVideo]:
-    """A video's descriptors, as the model needs them.
+) -> Iterator[list[DescribedVideo]]:
+    """The descriptors of a video's regions, from each of the `features`, of which the first are the branches'.
 
     `progress` is called with each further share of the video that is done. `window` is the length, in frames, of any
     parts that will be encoded.
     """
-    info = branches[0].features.base.inspect(file)
+    infos = {file: branches[0].features.base.inspect(file) for file in files}
     with temporary_folder() as folder:
-        every = [*(branch.features for branch in branches), *[OUTLINE] * outlined]
-        stores = [DescriptorStore(Cache(folder), features, reader, precision, window=window) for features in every]
-        networks = [store for store in stores if isinstance(store.features, BatchExtractor)]
-        work = [(store, jobs_for(store, {file: info}, workers)) for store in networks]
-        if others := [store for store in stores if store not in networks]:  # one pool takes all their jobs
-            work.append((others[0], [job for store in others for job in jobs_for(store, {file: info}, workers)]))
+        stores = [DescriptorStore(Cache(folder), each, reader, precision, window=window) for each in features]
+        networks = [[store] for store in stores if isinstance(store.features, BatchExtractor)]
+        others = [store for store in stores if not isinstance(store.features, BatchExtractor)]
+        work = [(own[0], jobs_for(own, infos, workers)) for own in (*networks, others) if own]
         total = sum(job.frames for _, jobs in work for job in jobs) or 1
         for store, jobs in work:
             if causes := run_jobs(store, jobs, Workers(workers), lambda frames: progress(frames / total)):
-                raise VideoError(causes[file.digest])
-        yield DescribedVideo(file, branches, stores)
+                raise VideoError(next(iter(causes.values())))
+        yield [DescribedVideo(file, branches, stores) for file in files]

@@ -16,16 +16,16 @@ from torch import Tensor
 
 from actrec.cache.fitted import write_tensors
 from actrec.cache.row_format import Precision
-from actrec.classifiers.base import Classifier
 from actrec.classifiers.best import BestClassifier
 from actrec.classifiers.estimator import Estimator
+from actrec.classifiers.familiarity import Familiarity
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.core.atomic import atomic_path
 from actrec.core.errors import ActrecError
 from actrec.core.ownership import MODEL_FILES, is_model, read_json, record_of
 from actrec.core.settings import describe, faults_of, rebuild
-from actrec.core.stage import Stage, State, fingerprint, section, sections
+from actrec.core.stage import Stage, State, fingerprint, section, sections, tensors_of
 from actrec.core.user_code import is_users
 from actrec.encoders.average import Average
 from actrec.encoders.fisher import FisherEncoder
@@ -45,10 +45,12 @@ from actrec.features.idt.rows import IDTRows
 from actrec.features.npy import NpyFeatures
 from actrec.features.transforms import Transform, Zoom
 from actrec.model.branch import Branch
+from actrec.model.places import Places
 from actrec.model.timelines import Temporal
 from actrec.temporal.cells import CellReduction
 from actrec.temporal.model import TemporalModel
 from actrec.video.reader import VideoReader
+from actrec.video.regions import regions_of
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,7 @@ SETTINGS_FILE, WEIGHTS_FILE = MODEL_FILES
 Trusted = type | str | ModuleType
 
 _PLAIN = ("classes", "multi_label", "precision", "clip_seconds", "largest_side", "knows_stillness")
+_TEMPORAL = ("reduction", "model")
 _KINDS = (
     *(VideoReader, IDT, IDTRows, NpyFeatures, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
     *(FisherEncoder, Average, VectorQuantization, SoftAssignment, VLAD, LLC, RVLAD, HFV),
@@ -85,9 +88,8 @@ def _restored(branch: Branch, state: State, device: torch.device) -> Branch:
     return branch
 
 
-def _tensors(branches: Sequence[Branch], classifier: Classifier, temporal: Temporal | None) -> dict[str, Tensor]:
-    states: dict[str, State] = {"classifier": classifier.tensors()}
-    states |= {f"temporal.{name}": stage.tensors() for name, stage in temporal._asdict().items()} if temporal else {}
+def _tensors(branches: Sequence[Branch], modules: Mapping[str, torch.nn.Module | None]) -> dict[str, Tensor]:
+    states: dict[str, State] = {name: tensors_of(each) for name, each in modules.items() if each is not None}
     for index, (features, encoder, _) in enumerate(branches):
         states[f"branches.{index}.encoder"] = encoder.tensors()
         if isinstance(features, Backbone):  # copied, since two branches may have read one file
@@ -117,6 +119,8 @@ class _Settings(BaseModel):
     largest_side: PositiveInt | None = None
     knows_stillness: bool = False
     temporal: dict[str, Any] | None = None
+    regions: list[str] = []
+    regions_of_shape: tuple[int, int] | None = None
     reader: dict[str, Any]
     classifier: dict[str, Any]
     branches: Annotated[list[_Branch], Field(min_length=1)]
@@ -157,11 +161,15 @@ def _check_room(folder: Path, own_fingerprint: str) -> None:
 
 def write_model(folder: Path, parts: Mapping[str, Any]) -> None:
     """Write a model's folder. `parts` are the fields of a `Recognizer`."""
-    weights = _tensors(parts["branches"], parts["classifier"], temporal := parts["temporal"])
+    temporal, modules = parts["temporal"], {name: parts[name] for name in ("classifier", "familiarity")}
+    modules |= {f"temporal.{name}": getattr(temporal, name, None) for name in (*_TEMPORAL, "familiarity")}
+    weights, (regions, shape) = _tensors(parts["branches"], modules), parts["places"]
     settings = {
         "format_version": FORMAT_VERSION,
         **{name: describe(parts[name]) for name in (*_PLAIN, "reader", "classifier")},
-        "temporal": temporal and describe(temporal._asdict()),
+        "temporal": temporal and {name: describe(getattr(temporal, name)) for name in _TEMPORAL},
+        "regions": list(map(str, regions)),
+        "regions_of_shape": shape,
         "branches": [describe(branch._asdict()) for branch in parts["branches"]],
         "versions": [_versions(branch).model_dump() for branch in parts["branches"]],
         "weights_fingerprint": fingerprint(weights),
@@ -219,10 +227,15 @@ def _built(
     for branch, saved in zip(branches, settings.versions, strict=True):
         _check_versions(folder, branch, saved)
     built["classifier"].restore(section(weights, "classifier"))
+    built["familiarity"] = Familiarity.restored(section(weights, "familiarity"))
+    built["places"] = Places(regions_of(settings.regions), settings.regions_of_shape)
     if built["temporal"]:
         for name, stage in built["temporal"].items():
             stage.restore(section(weights, f"temporal.{name}"))
-        built["temporal"] = Temporal(**{name: stage.to(device) for name, stage in built["temporal"].items()})
+        stages = {name: stage.to(device) for name, stage in built["temporal"].items()}
+        built["temporal"] = Temporal(
+            **stages, familiarity=Familiarity.restored(section(weights, "temporal.familiarity"))
+        )
         n_classes = int(built["temporal"].model.n_classes)
         built["classifier"].to(device)
     else:

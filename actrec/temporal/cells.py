@@ -176,6 +176,10 @@ class CellReduction(Stage):
     def _projections(self, branch: int) -> list[Projection]:
         return list(self.projections[len(REACHES) * branch :][: len(REACHES)])  # type: ignore[arg-type]
 
+    def of_branches(self, features: Tensor) -> Tensor:
+        """The columns that come from the encoders."""
+        return features[:, : sum(len(each.get_buffer("components")) for each in self.projections)]
+
     def _beside(self, outlines: Tensor, rows_a_frame: np.ndarray) -> list[Tensor]:
         """The features that come from no encoder. How much changes comes several times, so that dropout spares it."""
         rows, device = torch.as_tensor(rows_a_frame, dtype=torch.float32)[:, None], next(self.buffers()).device

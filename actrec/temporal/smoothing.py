@@ -67,8 +67,10 @@ class Smoothing(NamedTuple):
         counts = self.counts + PRIOR_CHANGES / self.counts.shape[2]
         return np.log(counts / counts.sum(2, keepdims=True))
 
-    def states(self, probabilities: np.ndarray, *, multi_label: bool) -> np.ndarray:
-        """Bool, of the shape of the `probabilities`."""
+    def states(self, probabilities: np.ndarray, *, multi_label: bool, after: np.ndarray | None = None) -> np.ndarray:
+        """Bool, of the shape of the `probabilities`. `after` is the settled row of the cell before, if there is one."""
         evidence = self.evidence(probabilities, multi_label=multi_label)
+        if after is not None:
+            evidence[0] += np.einsum("ma,mab->mb", _as_chains(after[None], multi_label)[0], self.transitions)
         paths = _best_paths(evidence, self.transitions)
         return paths == (1 if multi_label else np.arange(probabilities.shape[1]))

@@ -7,22 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.core.task import Task
+from actrec.core.task import NO_ACTION, UNLIKE, Task
 from actrec.temporal.scores import run_edges
+from actrec.video.regions import Region
 
 OVERLAP = 4
 
 
-class Segment(NamedTuple):
-    """From `start` to `end`, in seconds. `scores` are the mean probabilities there.
-
-    With no action, `labels` is empty, and so is `scores` if nothing moved.
-    """
-
+class _Span(NamedTuple):
     start: float
     end: float
     labels: tuple[str, ...]
     scores: dict[str, float]
+
+
+class Segment(_Span):
+    """From `start` to `end`, in seconds, of a video or of a `region` of it. `scores` are the mean probabilities there.
+
+    Where `labels` is empty, `note` says why. `scores` is empty too if nothing moved.
+    """
+
+    note: str | None = None
+    region: Region | None = None
 
     @property
     def label(self) -> str | None:
@@ -34,9 +40,11 @@ class Cell(NamedTuple):
 
     frames: range
     scores: np.ndarray | None
+    is_unlike: bool = False
 
 
-Judge = Callable[[Sequence[range]], Sequence[Sequence[float] | None]]
+# For each window, its probabilities and its familiarity, which is under 1 if it is unlike every class.
+Judge = Callable[[Sequence[range]], Sequence[tuple | None]]
 
 
 def _vote(stretch: range, length: int, judge: Judge) -> Iterator[Cell]:
@@ -49,12 +57,12 @@ def _vote(stretch: range, length: int, judge: Judge) -> Iterator[Cell]:
     for first, stop in pairwise(edges.tolist()):
         level = (first + stop - length) / 2  # the start of a window that is centred on the cell
         over = range(*np.searchsorted(starts, [level - length / 2, level + length / 2]))
-        votes = [(length / 2 - abs(starts[index] - level), found[index]) for index in over]
-        if any(scores is None for _, scores in votes):  # one window with no trajectories shows that the cell has none
-            yield Cell(range(first, stop), None)
+        if len(votes := [own for index in over if (own := found[index])]) < len(over):
+            yield Cell(range(first, stop), None)  # one window with no trajectories shows that the cell has none
         else:
-            weights, rows = zip(*votes, strict=True)
-            yield Cell(range(first, stop), np.average(rows, axis=0, weights=np.add(weights, 1e-6)))
+            weights = length / 2 - np.abs(starts[over.start : over.stop] - level) + 1e-6
+            scores, familiarity = (np.average([vote[field] for vote in votes], 0, weights) for field in (0, 1))
+            yield Cell(range(first, stop), scores, bool(familiarity < 1))
 
 
 def cells(stretches: Sequence[range], n_frames: int, length: int, judge: Judge) -> Iterator[Cell]:
@@ -71,33 +79,40 @@ def cells(stretches: Sequence[range], n_frames: int, length: int, judge: Judge) 
 class Timeline(NamedTuple):
     """Cells that begin at these `seconds` (n + 1,), with the classes `shown` (n, c) in each and their `scores` (n, c).
 
-    The scores are NaN where no motion was seen.
+    The scores are NaN where no motion was seen. Cells that are `unlike` (n,) every class show none.
     """
 
     seconds: np.ndarray
     shown: np.ndarray
     scores: np.ndarray
+    unlike: np.ndarray | None = None
 
     @classmethod
     def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float]) -> "Timeline":
         """`seconds` are those of the frames, and of the last one's end."""
-        frames, rows = zip(*found, strict=True)
+        frames, rows, unlike = zip(*found, strict=True)
         shown = task.targets(() if row is None else task.predicted(row.tolist()) for row in rows)
         scores = np.array([np.full(len(task.classes), np.nan) if row is None else row for row in rows])
-        return cls(np.take(seconds, [*(each.start for each in frames), frames[-1].stop]), shown, scores)
+        edges = np.take(seconds, [*(each.start for each in frames), frames[-1].stop])
+        return cls(edges, shown, scores).without(np.array(unlike))
+
+    def without(self, unlike: np.ndarray) -> "Timeline":
+        return self._replace(shown=self.shown & ~unlike[:, None], unlike=unlike)
 
     def above(self, threshold: float) -> "Timeline":
         """With no action where the best class is under this probability."""
         return self._replace(shown=self.shown & (self.scores.max(1, keepdims=True) >= threshold))
 
-    def segments(self, classes: Sequence[str]) -> list[Segment]:
+    def segments(self, classes: Sequence[str], region: Region | None = None) -> list[Segment]:
         """Neighbouring cells with the same classes, joined."""
         joined, lengths = [], np.diff(self.seconds) + 1e-9
-        for start, stop in pairwise(run_edges(self.shown).tolist()):
+        unlike = np.zeros(len(lengths), bool) if self.unlike is None else self.unlike
+        for start, stop in pairwise(run_edges(np.column_stack([self.shown, unlike])).tolist()):
             scored, scores = start + np.flatnonzero(~np.isnan(self.scores[start:stop, 0])), {}
             if len(scored):
                 scores = dict(zip(classes, np.average(self.scores[scored], 0, lengths[scored]).tolist(), strict=True))
             names = sorted(compress(classes, self.shown[start]), key=lambda name: -scores[name])
             first, last = self.seconds[[start, stop]].round(3).tolist()
-            joined.append(Segment(first, last, tuple(names), scores))
+            joined.append(segment := Segment(first, last, tuple(names), scores))
+            segment.note, segment.region = None if names else UNLIKE if unlike[start] else NO_ACTION, region
         return joined

@@ -14,15 +14,18 @@ from torch import Tensor
 from actrec.cache.fitted import cached_fit
 from actrec.cache.store import make_key
 from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.familiarity import Familiarity
 from actrec.core.task import NO_ACTION
 from actrec.datasets.base import Clip
 from actrec.datasets.folds import held_out_folds, loosened
 from actrec.datasets.recordings import Recording, Stretch
 from actrec.lightning.options import TrainerOptions
-from actrec.temporal.scores import runs
+from actrec.model.timelines import run_means
+from actrec.temporal.scores import run_edges, runs
 from actrec.training.cell_features import CellFeatures
 
 MAX_BOUTS = 2000
+REFUSED_BOUTS = 0.01  # each leaves a hole in a timeline, and found bouts are less typical than annotated ones
 LEAST_BACKGROUND_SECONDS = 1
 STILL_ROWS_A_FRAME = 0.1
 
@@ -41,12 +44,18 @@ class BoutClassifier(NamedTuple):
     classifier: Classifier | None
     learnt: np.ndarray
     knows_stillness: bool
+    familiarity: Familiarity | None = None
 
     def scores(self, vectors: Tensor) -> list[list[float]]:
         scores = np.zeros((len(vectors), len(self.learnt)))
         if len(vectors):
             scores[:, self.learnt] = self.classifier.scores(vectors)[:, : self.learnt.sum()] if self.classifier else 1
         return scores.tolist()
+
+    def refuses(self, vectors: Tensor) -> list[bool]:
+        return (
+            self.familiarity.refuses(vectors).tolist() if self.familiarity and len(vectors) else [False] * len(vectors)
+        )
 
     def notes(self) -> list[str]:
         return [f"Clips: {note}" for note in self.classifier.notes()] if self.classifier else []
@@ -77,6 +86,10 @@ def _some_of_each(examples: Sequence[_Example], seed: int) -> list[_Example]:
     return [examples[index] for index in sorted([index for index in in_turn if index is not None][:MAX_BOUTS])]
 
 
+def _folds(clips: Sequence[Clip], seed: int) -> list[np.ndarray]:
+    return held_out_folds(clips, seed=seed) or held_out_folds(loosened(clips), seed=seed)
+
+
 def fit_on_bouts(
     unfitted: Classifier, cells: CellFeatures, train: Sequence[Stretch], key: str, trainer: TrainerOptions
 ) -> BoutClassifier:
@@ -98,12 +111,31 @@ def fit_on_bouts(
         replace(x.clip, labels=tuple(map(str, np.flatnonzero(row))) or ("",))
         for x, row in zip(examples, targets, strict=True)
     ]
-    folds = held_out_folds(clips, seed=cells.seed) or held_out_folds(loosened(clips), seed=cells.seed)
+    folds = _folds(clips, cells.seed)
     key = make_key(key, cells.places(parts), targets.tolist(), [fold.tolist() for fold in folds])
 
     def fit(stage: Classifier) -> None:
         data = TrainingSet(vectors, torch.as_tensor(targets), task, folds, trainer=replace(trainer, key=key))
         stage.fit(data, seed=cells.seed, device=cells.device)
 
+    familiarity = Familiarity.fitted(vectors, torch.as_tensor(targets), folds)
     cache = cells.cache if unfitted.is_cached(trainer) else None
-    return BoutClassifier(cached_fit(cache, unfitted, key, fit, cells.device), learnt, knows_stillness)
+    return BoutClassifier(cached_fit(cache, unfitted, key, fit, cells.device), learnt, knows_stillness, familiarity)
+
+
+def familiarity_of_runs(cells: CellFeatures, train: Sequence[Stretch], *, background: bool) -> Familiarity | None:
+    """For a timeline's bouts, from the mean of the cells of each annotated run."""
+    means, targets, clips = [], [], []
+    for stretch, (features, known, states) in zip(train, cells.sequences(train, background=background), strict=True):
+        edges = run_edges(torch.column_stack([states, known]).numpy())
+        for mean, start in zip(run_means(cells.reduction.of_branches(features), edges), edges.tolist(), strict=False):
+            if known[start] and states[start].any():
+                labels = tuple(map(str, np.flatnonzero(states[start])))
+                clips.append(
+                    replace(stretch.clip, labels=labels, span=range(place := stretch.frames.start + start, place + 1))
+                )
+                means.append(mean)
+                targets.append(states[start])
+    if len({clip.labels for clip in clips}) < 2:
+        return None
+    return Familiarity.fitted(torch.stack(means), torch.stack(targets), _folds(clips, cells.seed), REFUSED_BOUTS)

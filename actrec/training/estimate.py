@@ -46,7 +46,8 @@ def _snippet(video: VideoFile, info: VideoInfo, seconds: float = SAMPLED_SECONDS
     length = min(max(round(seconds * info.rate), 1), info.frames)
     part = range(first := (info.frames - length) // 2, first + length)
     offset = video.span.start if video.span else 0
-    return VideoFile(video.path, span=range(offset + part.start, offset + part.stop), rate=video.rate), info.part(part)
+    span = range(offset + part.start, offset + part.stop)
+    return VideoFile(video.path, span=span, rate=video.rate, region=video.region), info.part(part)
 
 
 def _frames(store: DescriptorStore, infos: Sequence[VideoInfo]) -> int:

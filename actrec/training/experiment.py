@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -21,6 +22,7 @@ from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.lightning.options import Loggers, TrainerOptions
 from actrec.model.branch import Branch
 from actrec.model.marks import marks
+from actrec.model.places import Places
 from actrec.model.recognizer import Recognizer
 from actrec.training.end_to_end import EndToEnd
 from actrec.training.extraction import Extraction
@@ -85,6 +87,8 @@ class Experiment:
     def _begin(self, classifier: Classifier) -> None:
         self.check_memory(classifier)
         self.check(classifier)
+        for note in self.checked_videos.small_actor:
+            log.warning(note)
         self.prepare()
 
     @cached_property
@@ -227,6 +231,8 @@ class Experiment:
             multi_label=dataset.multi_label,
             workers=self.workers,
             clip_seconds=videos.clip_seconds(train),
+            familiarity=fitter.familiarity(branches),
+            places=Places.of(fitter.clips),
             knows_stillness=self._knows_stillness(fitter.clips),
             largest_side=videos.largest_side(train),
             trained_on=frozenset(self.transfer.trained_on if self.transfer else ()).union(*map(marks, fitter.clips)),
@@ -255,13 +261,32 @@ class Experiment:
 
         return [of(split) for split in self.checked_videos.dataset.splits]
 
+    @cached_property
+    def _refused(self) -> list[set[Clip]]:
+        """Each split's test videos that are unlike every class."""
+
+        def of(split: Split) -> set[Clip]:
+            (fitter, branches, _), test = self.fitted_branches(split.train), self.checked_videos.readable(split.test)
+            if not (test and (familiarity := fitter.familiarity(branches))):
+                return set()
+            return set(compress(test, familiarity.refuses(fitter.vectors(branches, test))))
+
+        return list(map(of, self.checked_videos.dataset.splits))
+
     def result(self, tested: Sequence[Tested], last_notes: Sequence[str] = ()) -> Result:
         """From a classifier's answers on each split."""
         videos, dataset = self.checked_videos, self.checked_videos.dataset
-        splits, notes = [], [*leaks(videos), *self.notes, *([self.transfer.note()] if self.transfer else [])]
-        for split, answers, networks in zip(dataset.splits, tested, self._network_scores, strict=True):
+        splits, notes = (
+            [],
+            [*videos.small_actor, *leaks(videos), *self.notes, *([self.transfer.note()] if self.transfer else [])],
+        )
+        for split, answers, networks, refused in zip(
+            dataset.splits, tested, self._network_scores, self._refused, strict=True
+        ):
             rows = dict(zip(videos.readable(split.test), answers.scores.tolist(), strict=True))
-            outcomes = [Outcome.of(clip, dataset.task, rows.get(clip, ())) for clip in split.test]
+            outcomes = [
+                Outcome.of(clip, dataset.task, rows.get(clip, ()), refused=clip in refused) for clip in split.test
+            ]
             fitter, _, own = self.fitted_branches(split.train)
             found = answers.curves, networks, answers.val_score, [*own, *answers.notes]
             splits.append(SplitResult(split.number, len(fitter.clips), outcomes, *found))

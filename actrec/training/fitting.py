@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.fitted import cached_fit, cached_tensors
 from actrec.cache.store import make_key
-from actrec.classifiers.base import Classifier, TrainingSet
+from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
+from actrec.classifiers.familiarity import Familiarity
 from actrec.classifiers.svm import LinearSVM
 from actrec.core.epochs import LEAST_MULTI_LABEL_STEPS
 from actrec.core.stage import State, fingerprint
@@ -122,6 +123,15 @@ class Fitter:
         unseen = None if (others := self.without_first_fold(branches)) is branches else self.vectors(others, self.clips)
         folds, trainer = self.unseen_folds(branches), trainer or TrainerOptions()
         return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer)
+
+    def familiarity(self, branches: Sequence[CachedBranch]) -> Familiarity | None:
+        """A fine-tuned backbone draws its own videos together, so one that has not seen them then sets the bar."""
+        targets, folds = torch.as_tensor(self.targets), enough_folds(self.unseen_folds(branches))
+        fitted = Familiarity.fitted(self.vectors(branches, self.clips), targets, folds)
+        if fitted and any(branch.validation_store for branch in branches):
+            unseen = Familiarity.fitted(self.vectors(self.without_first_fold(branches), self.clips), targets, folds)
+            fitted.bar = (unseen or fitted).bar
+        return fitted
 
     def training_key(self, branches: Sequence[CachedBranch]) -> str:
         """Stands for the `training_set`, and the seed."""

@@ -51,6 +51,7 @@ class InputSettings(BaseModel):
     train_per_class: PositiveInt | None = None
     decoder: Decoder = "pyav"
     rate: PositiveFloat | None = None
+    regions: Any = None
     workers: PositiveInt | None = None
     seed: Seed = 0
     device: DeviceName = "auto"

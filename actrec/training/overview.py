@@ -18,6 +18,8 @@ from actrec.training import recordings_overview
 from actrec.training.estimate import Estimate, estimate
 from actrec.training.experiment import Experiment
 from actrec.training.preflight import leaks
+from actrec.video.file import VideoFile
+from actrec.video.motion_map import places_of_motion
 
 MIN_VIDEOS = 5
 IMBALANCE = 5
@@ -65,6 +67,13 @@ def _formats(checked_videos: CheckedVideos) -> Iterator[str]:
     yield f"Lengths: {spread}, {readable_time(sum(seconds))} in all"
     if reader.short_side:
         yield f"Working: a short side of {reader.short_side} pixels, at {reader.rate:g} fps"
+    yield _motion(checked_videos.commonest_kind())
+
+
+def _motion(videos: Sequence[VideoFile]) -> str:
+    (height, width), region, places = videos[0].whole.shape, videos[0].region, places_of_motion(videos)
+    found = f"at {' and '.join(map(str, places))} (x,y,width,height)" if places else "none was seen"
+    return f"Motion:  {found} in the {f'region {region}' if region else f'{width}x{height} frames'}"
 
 
 def _plan(dataset: Dataset) -> str:
@@ -142,4 +151,6 @@ def overview(experiment: Experiment, classifier: Classifier) -> Overview:
             faults.append("The sampled clips gave no descriptors. Trajectories need motion, and 32 pixels a side.")
         if cost.descriptors + cost.vectors > free:
             faults.append(f"The cache will not fit in {root}. Free some space, or set cache_dir.")
-    return Overview(description, list(_warnings(checked_videos, extraction.features.base)), faults, cost)
+    return Overview(
+        description, [*checked_videos.small_actor, *_warnings(checked_videos, extraction.features.base)], faults, cost
+    )

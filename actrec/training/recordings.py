@@ -19,11 +19,12 @@ from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.evaluation.timelines import Judged, TimelineResult
 from actrec.model.branch import Branch
 from actrec.model.marks import marks
+from actrec.model.places import Places
 from actrec.model.recognizer import Recognizer
 from actrec.model.timelines import Temporal
 from actrec.temporal.model import Sequences, TemporalModel
 from actrec.temporal.order import splices_for
-from actrec.training.bouts import BoutClassifier, fit_on_bouts
+from actrec.training.bouts import BoutClassifier, familiarity_of_runs, fit_on_bouts
 from actrec.training.cell_features import CellFeatures, cell_frames
 from actrec.training.experiment import Experiment
 from actrec.training.extraction import Extraction
@@ -148,8 +149,9 @@ class RecordingExperiment(Experiment):
         cache = None if self.trainer.arguments else cells.cache  # the user's callbacks must run
         model = cached_fit(cache, self.temporal, key, fit, self.device)
         bouts = fit_on_bouts(unfitted, cells, train, key, replace(self.trainer.unrecorded(), name=name))
+        familiarity = familiarity_of_runs(cells, train, background=has_background)
         classes = frozenset(label for bout in bouts_of(train) for label in bout.labels)
-        return Trained(cells, Temporal(cells.reduction, model), bouts, classes, mirroring)
+        return Trained(cells, Temporal(cells.reduction, model, familiarity), bouts, classes, mirroring)
 
     def _tested(self, trained: Trained, split: Split, fold: Fold) -> tuple[SplitResult, list[Judged]]:
         task, cells, judged, outcomes = self.checked_videos.dataset.task, trained.cells, [], []
@@ -158,14 +160,16 @@ class RecordingExperiment(Experiment):
         for stretch in fold.test:
             bouts, timeline = [bout for bout in stretch.bouts if unlearnt.isdisjoint(bout.labels)], None
             scores: Sequence[Sequence[float]] = [()] * len(bouts)
+            refused = [False] * len(bouts)
             if stretch in features:
                 seconds, frames = cells.seconds(stretch.recording), cells.working(stretch.recording, stretch.frames)
                 timeline = trained.temporal.timeline(features[stretch], frames, seconds)
-                scores = trained.bouts.scores(
-                    cells.clips([(stretch.recording, stretch.recording.span(x)) for x in bouts])[0]
-                )
+                vectors = cells.clips([(stretch.recording, stretch.recording.span(bout)) for bout in bouts])[0]
+                scores, refused = trained.bouts.scores(vectors), trained.bouts.refuses(vectors)
             judged.append(Judged(stretch, timeline, split.number, unlearnt))
-            outcomes += [Outcome.of(bout, task, row) for bout, row in zip(bouts, scores, strict=True)]
+            outcomes += [
+                Outcome.of(x, task, row, refused=own) for x, row, own in zip(bouts, scores, refused, strict=True)
+            ]
         curves = trained.temporal.model.curves()
         val_score = curves.get("val_score", [float("nan")])[-1]
         return SplitResult(split.number, len(split.train), outcomes, curves, {}, val_score, trained.notes()), judged
@@ -185,6 +189,8 @@ class RecordingExperiment(Experiment):
             ],
             precision=cells.stores[0].precision,
             classifier=bouts.classifier,
+            familiarity=bouts.familiarity,
+            places=Places.of(train),
             temporal=temporal,
             knows_stillness=bouts.knows_stillness,
             classes=task.classes,
@@ -213,7 +219,7 @@ class RecordingExperiment(Experiment):
             raise ActrecError(
                 "No held-out bout is of a class that was trained on. Annotate more, or test on other folds."
             )
-        notes = leaks(videos)
+        notes = [*videos.small_actor, *leaks(videos)]
         if dataset.own_split:
             log.info("Refitting on all the recordings")
             trained = self._fitted_on(classifier, self.recordings.trained, self.recordings.trained, "all")

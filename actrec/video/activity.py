@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
 
 import cv2
 import numpy as np
@@ -39,11 +39,16 @@ def _differ(a: np.ndarray, b: np.ndarray) -> bool:
     return bool(np.count_nonzero(_changed(a, b)) >= MIN_PIXELS)
 
 
+def what_moved(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """A uint8 mask of two frames' differences, at up to `FINE_SIDE` pixels and without specks."""
+    changed = _changed(_small(before, FINE_SIDE), _small(after, FINE_SIDE))
+    return cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+
+
 def small_actor(frames: Iterable[np.ndarray], limit: float) -> float | None:
     """The most that moves at once, as a share of the short side, if something does and it stays under the `limit`."""
     largest = 0.0
-    for before, after in pairwise(_small(frame, FINE_SIDE) for frame in frames):
-        changed = cv2.morphologyEx(_changed(before, after).view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    for changed in starmap(what_moved, pairwise(frames)):
         if (largest := max(largest, max(cv2.boundingRect(changed)[2:]) / min(changed.shape))) >= limit:
             return None
     return largest or None
@@ -56,11 +61,16 @@ def is_still(frames: Iterable[np.ndarray]) -> bool:
     return first is None or not any(_differ(first, picture) for picture in pictures)
 
 
-def _changes(frames: Iterable[np.ndarray], lag: int) -> Iterator[bool]:
-    recent: deque[np.ndarray] = deque(maxlen=lag + 1)
-    for picture in map(_small, frames):
-        recent.append(picture)
-        yield _differ(recent[0], picture)
+class ChangeDetector:
+    """Called with each frame in turn, it says whether that differs from the one `lag` frames before."""
+
+    def __init__(self, rate: float) -> None:
+        self.lag = max(round(LAG_SECONDS * rate), 1)
+        self._recent = deque[np.ndarray](maxlen=self.lag + 1)
+
+    def __call__(self, frame: np.ndarray) -> bool:
+        self._recent.append(_small(frame))
+        return _differ(self._recent[0], self._recent[-1])
 
 
 def _runs(marks: np.ndarray, value: bool) -> Iterator[range]:
@@ -76,8 +86,8 @@ def moving_stretches(frames: Iterable[np.ndarray], rate: float) -> tuple[list[ra
 
     A frame must differ from one shortly before it and from one shortly after it, which a cut alone does not cause.
     """
-    lag, least = max(round(LAG_SECONDS * rate), 1), MIN_SECONDS * rate
-    from_past = np.fromiter(_changes(frames, lag), bool)
+    detector, least = ChangeDetector(rate), MIN_SECONDS * rate
+    from_past, lag = np.fromiter(map(detector, frames), bool), detector.lag
     moving = from_past & np.append(from_past[lag:], from_past[-lag:])
     for value in (False, True):  # brief pauses are bridged, and then brief flickers dropped
         for run in list(_runs(moving, value)):

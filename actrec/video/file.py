@@ -13,6 +13,7 @@ from actrec.video.images import numbered_series
 from actrec.video.index import Index, index_of
 from actrec.video.info import MAX_RATE, VideoInfo
 from actrec.video.paths import visible
+from actrec.video.regions import Region
 
 _EMPTY_SIZE = 20  # what gzip makes of nothing
 
@@ -46,7 +47,7 @@ class VideoFile:
     `span` is the frames to use, counted from 0, and `boxes` a .bb file that says where the people are.
 
     `rate` is the true number of frames a second, for a file that states none or a wrong one. A published set's
-    video is read `as_it_is`: frame for frame, at its own size.
+    video is read `as_it_is`: frame for frame, at its own size. A `region` is cut out of each frame.
     """
 
     path: Path
@@ -54,6 +55,7 @@ class VideoFile:
     span: range | None = None
     boxes: Path | None = None
     rate: float | None = None
+    region: Region | None = None
     as_it_is: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -63,7 +65,8 @@ class VideoFile:
 
     @property
     def name(self) -> str:
-        return f"{self.path}#{self.span[0]}-{self.span[-1]}" if self.span else str(self.path)
+        region = f" [{self.region.name}]" if self.region else ""
+        return f"{self.path}#{self.span[0]}-{self.span[-1]}{region}" if self.span else f"{self.path}{region}"
 
     @cached_property
     def index(self) -> Index:
@@ -72,8 +75,9 @@ class VideoFile:
 
     @property
     def whole(self) -> VideoInfo:
-        """Of all the file, at its true rate."""
-        return self.index.info.at(self.rate)
+        """Of all the file, at its true rate, and of the size of any region."""
+        info = self.index.info.at(self.rate)
+        return self.region.of(info) if self.region else info
 
     @cached_property
     def content(self) -> str:
@@ -93,8 +97,10 @@ class VideoFile:
             parts.append(f"frames {self.span.start}:{self.span.stop}")
         if self.boxes:
             parts.append(f"boxes {content_of(self.boxes)}")
+        if self.region:
+            parts.append(f"region {self.region.numbers}")
         with suppress(VideoError):  # a file of descriptors
-            if self.whole is not self.index.info:
+            if self.index.info.at(self.rate) is not self.index.info:
                 parts.append(f"rate {self.whole.rate}")
             first, start = self.index.revised_from, self.span.start if self.span else 0
             if (first is not None and first <= start) or (self.index.revised_working and not self.as_it_is):

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from itertools import islice
 from os import PathLike
@@ -17,12 +17,14 @@ from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from actrec.core.settings import STRICT
+from actrec.core.streams import shared
 from actrec.video.boxes import check_boxes, read_boxes, with_mask
 from actrec.video.decord_source import Decord
 from actrec.video.ffmpeg import Track, Unordered
 from actrec.video.file import VideoFile
 from actrec.video.info import ASSUMED_RATE, Box, VideoInfo
-from actrec.video.retime import retimed
+from actrec.video.regions import Region
+from actrec.video.retime import LazyFrame, retimed
 from actrec.video.source import Picture, Source
 
 Decoder = Literal["pyav", "decord"]
@@ -154,20 +156,41 @@ class VideoReader:
         A video with boxes gets a fourth channel, 0 on people and 255 elsewhere, which so follows any transform.
         """
         video = video if isinstance(video, VideoFile) else VideoFile(Path(video).expanduser())
-        info, span, source = video.whole, video.span, self._source(video)
-        shape, within_bars = self._layout(info)
-        timing, step = self._clock(info.part(span) if span else info)
+        yield from self.frames_of_regions([video], stride)[0]
+
+    def frames_of_regions(self, videos: Sequence[VideoFile], stride: int = 1) -> list[Iterator[np.ndarray]]:
+        """The `frames` of videos that differ only in their region, from one decoding. Read them in step."""
+        video, span = videos[0], videos[0].span
+        source, full = self._source(video), video.index.info.at(video.rate)
         people = dict(enumerate(read_boxes(video.boxes))) if video.boxes else None
+        timing = self._clock(full.part(span) if span else full)[0]
 
-        def convert(number: int, picture: Picture) -> np.ndarray:
+        def convert(number: int, picture: Picture, shape: tuple[int, int]) -> np.ndarray:
             frame = video.index.convert(picture, shape)
-            frame = frame if people is None else with_mask(frame, people.get(number, ()), info.shape)
-            return within_bars.cut(frame) if within_bars else frame
+            return frame if people is None else with_mask(frame, people.get(number, ()), full.shape)
 
-        pictures = source.part(video.path, span) if span else source.pictures(video.path, 0)
-        frames = (partial(convert, *each) for each in enumerate(pictures, span.start if span else 0))
-        for frame in islice(retimed(frames, timing, step), 0, None, stride):
-            yield frame()
+        decoded = source.part(video.path, span) if span else source.pictures(video.path, 0)
+        first = span.start if span else 0
+        pictures = ((timing.since_start(n), partial(convert, first + n, each)) for n, each in enumerate(decoded))
+        streams = self.working(pictures, full.part(span) if span else full, [each.region for each in videos])
+        return [(frame() for frame in islice(stream, 0, None, stride)) for stream in streams]
+
+    def working(
+        self, pictures: Iterable[tuple[float, Picture]], video: VideoInfo, regions: Sequence[Region | None]
+    ) -> list[Iterator[LazyFrame]]:
+        """Each region's frames at the working size and rate, from a `video`'s pictures and their seconds."""
+        (timing, step), at_full_size = self._clock(video), lru_cache(4)(lambda picture: picture(video.shape))
+
+        def frames(own: Iterator[tuple[float, Picture]], region: Region | None) -> Iterator[LazyFrame]:
+            shape, within_bars = self._layout(region.of(video) if region else video)
+
+            def convert(picture: Picture) -> np.ndarray:
+                frame = region.cut(at_full_size(picture), shape) if region else picture(shape)
+                return within_bars.cut(frame) if within_bars else frame
+
+            return retimed(((second, partial(convert, picture)) for second, picture in own), timing.rate, step)
+
+        return list(map(frames, shared(pictures, len(regions)), regions))
 
 
 def rate_note(videos: Mapping[VideoFile, VideoInfo], reader: VideoReader) -> list[str]:

@@ -9,8 +9,6 @@ from functools import cache, lru_cache, partial
 import cv2
 import numpy as np
 
-from actrec.video.info import VideoInfo
-
 LazyFrame = Callable[[], np.ndarray]
 
 WIDE_GAP = 1.1  # in frames of the new rate
@@ -41,14 +39,14 @@ def _between(before: LazyFrame, after: LazyFrame, flow: LazyFrame, share: float)
     return cv2.addWeighted(first, 1 - share, second, share, 0)
 
 
-def retimed(frames: Iterator[LazyFrame], timing: VideoInfo, step: float) -> Iterator[LazyFrame]:
-    """A frame every `step` seconds, from `frames` that are shown as `timing` says."""
+def retimed(frames: Iterator[tuple[float, LazyFrame]], rate: float, step: float) -> Iterator[LazyFrame]:
+    """A frame every `step` seconds, from `frames` at about this `rate`, each with its seconds since the first."""
     if (first := next(frames, None)) is None:
         return
-    before, start, given = cache(first), 0.0, 0
+    before, start, given = cache(first[1]), 0.0, 0
     solver = cache(partial(cv2.DISOpticalFlow.create, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM))
-    for index, after in enumerate(map(cache, frames), start=1):
-        end, flow = timing.since_start(index), cache(partial(_flow, solver, before, after))
+    for end, after in ((second, cache(frame)) for second, frame in frames):
+        flow = cache(partial(_flow, solver, before, after))
         while given * step < end - NEAR * step:
             share = (given * step - start) / (end - start)
             if end - start > MAX_GAP_SECONDS or share < NEAR:  # a pause, as in a recording of a screen
@@ -59,6 +57,6 @@ def retimed(frames: Iterator[LazyFrame], timing: VideoInfo, step: float) -> Iter
                 yield before if share < 0.5 - NEAR else after
             given += 1
         before, start = after, end
-    while given * step < start + 0.5 / timing.rate:
+    while given * step < start + 0.5 / rate:
         yield before
         given += 1

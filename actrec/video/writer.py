@@ -22,13 +22,15 @@ def write_video(
     lossless: bool = False,
     comment: str = "",
     bits_per_pixel: float = BITS_PER_PIXEL,
+    fragmented: bool = False,
 ) -> None:
     """Encode (height, width, 3) uint8 RGB frames, with codecs that every build of FFmpeg has.
 
-    They become MPEG-4 in MP4 or, if `lossless`, Ut Video in NUT.
+    They become MPEG-4 in MP4 or, if `lossless`, Ut Video in NUT. A `fragmented` MP4 needs no index in memory.
     """
     form, codec, pixels = ("nut", "utvideo", "gbrp") if lossless else ("mp4", "mpeg4", "yuv420p")
-    with atomic_path(path) as partial, av.open(str(partial), "w", format=form) as container:
+    options = {"movflags": "frag_keyframe+empty_moov+skip_trailer"} if fragmented else {}
+    with atomic_path(path) as partial, av.open(str(partial), "w", format=form, options=options) as container:
         container.metadata.update({"comment": comment} if comment else {})
         stream = container.add_stream(codec, rate=1 / Fraction(1 / rate).limit_denominator(2**16 - 1))
         assert isinstance(stream, av.VideoStream)

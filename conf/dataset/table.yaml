@@ -7,6 +7,7 @@ cut: false # true: train on the segments as clips, and learn no timeline
 folds: null # a number, or groups to leave each out in turn; null: up to 5
 split: auto # a number, all, or auto: all for up to 500 videos, and otherwise 1
 rate: null # the videos' true frames a second; null: what their files state
+regions: null # rectangles to cut out, such as {left: [0, 0, 320, 240]}: x, y, width and height
 encoding: utf-8 # of a text table, such as cp1252 or utf-16
 sheet: null # of a workbook; null: the one that holds a table
 time_unit: null # seconds, milliseconds, minutes or frames, where a heading does not say; null: seconds
@@ -23,3 +24,4 @@ columns: # each one's heading; null: found by its usual names; false: there is n
   end: null
   duration: null
   rate: null
+  region: null

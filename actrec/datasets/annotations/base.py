@@ -43,6 +43,7 @@ class Bout(NamedTuple):
     subject: str = ""
     group: str = ""
     split: str = ""
+    region: str = ""
 
 
 def number(value: Any, what: str) -> float:
@@ -74,6 +75,7 @@ class Reading:
     class_from: Literal["value", "tier"] | None = None
     only: Sequence[str] = ()
     group: str | None = None
+    region_names: Sequence[str] = ()
     encoding: str = "utf-8"
     sheet: str | None = None
     notes: list[str] = field(default_factory=list)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from actrec.core.errors import ActrecError
 from actrec.datasets.annotations.base import Bout, Reading, number
 from actrec.datasets.sheet import Sheet, plain
+from actrec.video.regions import is_rectangle
 
 LENGTH_TOLERANCE_SECONDS = 1
 
@@ -41,6 +42,7 @@ class Observation:
     offset: float = 0
     group: str = ""
     total: float | None = None
+    region: str = ""
     events: list[Event] = field(default_factory=list)
 
 
@@ -110,7 +112,16 @@ def _bouts(observation: Observation, path: Path, reading: Reading) -> Iterator[B
             raise ActrecError(f"{event.row}: {event.time:g} s lies outside the observation's videos.")
         for video, start, end in parts:
             yield Bout(
-                video, event.behaviour, start, end, event.row, observation.name, event.subject, observation.group
+                video,
+                event.behaviour,
+                start,
+                end,
+                event.row,
+                observation.name,
+                event.subject,
+                observation.group,
+                "",
+                observation.region,
             )
 
 
@@ -122,6 +133,11 @@ def _all_bouts(observations: Sequence[Observation], path: Path, reading: Reading
         reading.notes.append("Modifiers are not read.")
     for observation in observations:
         yield from _bouts(observation, path, reading)
+
+
+def _region(variables: Mapping[str, Any]) -> str:
+    """actrec's own projects keep it in a variable."""
+    return text if is_rectangle(text := str(variables.get("region", ""))) else ""
 
 
 def _group(variables: Mapping[str, Any], reading: Reading) -> str:
@@ -145,6 +161,7 @@ def read_project(path: Path, project: Mapping[str, Any], reading: Reading) -> It
         )
         group = _group(found.get("independent_variables", {}), reading) if players else ""
         observations.append(observation := Observation(name, players.get("1", []), lengths, offset, group))
+        observation.region = _region(found.get("independent_variables", {}))
         for index, (time, subject, code, modifier, *_) in enumerate(found["events"] if players else [], start=1):
             if code not in kinds:
                 raise ActrecError(f"{name}, event {index}: {code!r} is not in the ethogram. Add it there.")
@@ -182,6 +199,7 @@ def read_export(path: Path, sheet: Sheet, reading: Reading) -> Iterator[Bout]:
         cells, where = dict(zip(map(plain, sheet.heading), row, strict=True)), f"line {line}"
         if (name := cells.get("observationid", own_name)) not in observations:
             observations[name] = _observation(name, cells, sheet.above, reading)
+            observations[name].region = _region({row[0]: row[1] for row in sheet.above if len(row) > 1} | cells)
         status = (cells.get("status") or cells.get("behaviortype", "")).upper()
         if status not in {"START", "STOP", "POINT", "STATE"}:
             raise ActrecError(f"{where}: the type is {status!r}. Expected START, STOP, STATE or POINT.")

@@ -32,6 +32,7 @@ def _annotations(path: Path, reading: Reading) -> Iterator[_Annotation]:
         return
     reading.notes += ["Only the first video that a file links is read."] * (len(media) > 1)
     origin = number(first.get("TIME_ORIGIN", 0), "the video's offset")
+    region = document.findtext("HEADER/PROPERTY[@NAME='region']", "")
     slots = {each.get("TIME_SLOT_ID"): each.get("TIME_VALUE") for each in document.iter("TIME_SLOT")}
     by_id = {each.get("ANNOTATION_ID"): each for each in document.iterfind("TIER/ANNOTATION/*")}
     for tier in (tier for tier in document.iter("TIER") if reading.wants(tier.get("TIER_ID", ""))):
@@ -46,13 +47,15 @@ def _annotations(path: Path, reading: Reading) -> Iterator[_Annotation]:
                 raise ActrecError(f"{row} of {name!r} has no times. Align it, or choose tiers with dataset.only=[A,B].")
             start, end = ((origin + number(time, f"{row}: a time")) / 1000 for time in times)
             value = annotation.findtext("ANNOTATION_VALUE", "").strip()
-            yield _Annotation(name, value, Bout(video, value, start, end, f"{name}, {row}"))
+            yield _Annotation(
+                name, value, Bout(video, value, start, end, f"{name}, {row}", subject=name, region=region)
+            )
 
 
 def _named_by_tier(annotations: Sequence[_Annotation], reading: Reading) -> set[str]:
     """The tiers whose values are empty, or are all one mark that another tier uses likewise, such as `x`."""
     values = defaultdict[str, set[str]](set)
-    for tier, value, _ in annotations:
+    for tier, value, _ in (each for each in annotations if each.tier not in reading.region_names):
         values[tier] |= {value} - {""}
     if reading.class_from:
         return set(values) if reading.class_from == "tier" else set()

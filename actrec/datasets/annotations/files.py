@@ -71,7 +71,9 @@ def _check_one_source(bouts: Sequence[tuple[Path, Bout]], reading: Reading) -> N
     """Two people's annotations of the same time would be taken for classes that overlap."""
     spans = defaultdict[tuple[Path, str], dict[tuple[Path, str], tuple[float, float]]](dict)
     for path, bout in (pair for pair in bouts if pair[1].label is not Mark.WATCHED):
-        start, end = (own := spans[bout.video, bout.subject]).get((path, bout.source), (bout.start, bout.end))
+        start, end = (own := spans[bout.video, bout.region or bout.subject]).get(
+            (path, bout.source), (bout.start, bout.end)
+        )
         own[path, bout.source] = min(start, bout.start), max(end, bout.end)
     for (video, _), own in spans.items():
         for (one, (a, b)), (other, (c, d)) in combinations(own.items(), 2):

@@ -55,4 +55,11 @@ def read_predictions(path: Path, rows: list[Mapping[str, Any]], reading: Reading
     for line, row in enumerate(rows, start=1):
         if "error" not in row and (video := reading.video([row["path"]], path)):
             for label in row["labels"] or [Mark.BACKGROUND]:
-                yield Bout(video, label, number(row["start"], "a start"), number(row["end"], "an end"), f"line {line}")
+                yield Bout(
+                    video,
+                    label,
+                    number(row["start"], "a start"),
+                    number(row["end"], "an end"),
+                    f"line {line}",
+                    region=row.get("rectangle", ""),
+                )

@@ -47,6 +47,14 @@ class Backlog:
         self._headers[places], self._paths[places], self._sums[places] = headers, paths, 0
         self._waiting = np.concatenate([self._waiting, places])
 
+    def copy(self) -> "Backlog":
+        other, size = Backlog(self._layout), max(len(self._waiting), 1)
+        other._headers, other._paths, other._sums = (
+            self._enlarged(x, size) for x in (self._headers, self._paths, self._sums)
+        )
+        other._waiting = np.arange(len(self._waiting))
+        return other
+
     def _enlarged(self, array: np.ndarray, size: int) -> np.ndarray:
         larger = aligned_zeros(size * array[0].size, np.float32).reshape(size, *array.shape[1:])
         array.take(self._waiting, axis=0, out=larger[: len(self._waiting)], mode="clip")  # "clip" writes unbuffered

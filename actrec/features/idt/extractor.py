@@ -1,9 +1,9 @@
 """The iDT extractor: its settings, and the loop over frames."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import cv2
@@ -106,15 +106,21 @@ class IDT(Extractor):
 
     def extract(self, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         """Stream the RootSIFT descriptors of (height, width, 3) uint8 RGB frames."""
-        frames = iter(frames)
-        first = next(frames, None)
-        if first is None:
-            return
-        height, width = first.shape[:2]
-        for headers, values, _ in self.trajectories(chain([first], frames)):
+        return self.live(frames)[0]
+
+    def live(self, frames: Iterable[np.ndarray]) -> tuple[Iterator[Descriptors], Callable[[], Descriptors]]:
+        trackers: list[_Tracker] = []
+
+        def described(found: Trajectories) -> Descriptors:
+            (headers, values, _), (height, width) = found, trackers[0].shape
             self.layout.root_shape(values)
             positions = (headers[:, [MEAN_X, MEAN_Y, END_FRAME]] - (0, 0, self.length / 2)) / (width, height, 1)
-            yield Descriptors(values, positions.astype(np.float32))
+            return Descriptors(values, positions.astype(np.float32))
+
+        def pending() -> Descriptors:
+            return described(trackers[0].waiting()) if trackers else Descriptors.none(self.channels)
+
+        return map(described, self._tracked(frames, trackers)), pending
 
     def mirror(self, descriptors: Descriptors) -> Descriptors:
         return self.layout.mirror(descriptors)
@@ -131,14 +137,18 @@ class IDT(Extractor):
 
         A batch follows each frame, and holds the tracks that ended `length` - 1 frames before. A last one has the rest.
         """
-        tracker = None
+        return self._tracked(frames, [])
+
+    def _tracked(self, frames: Iterable[np.ndarray], trackers: list["_Tracker"]) -> Iterator[Trajectories]:
+        """The tracker is made at the first frame, and put in the list."""
         for frame in frames:
             if min(frame.shape[:2]) < self.window:
                 return
-            tracker = tracker or _Tracker(self.at_side(min(frame.shape[:2])), frame.shape[:2])
-            yield tracker.push(frame)
-        if tracker:
-            yield tracker.flush()
+            if not trackers:
+                trackers.append(_Tracker(self.at_side(min(frame.shape[:2])), frame.shape[:2]))
+            yield trackers[0].push(frame)
+        if trackers:
+            yield trackers[0].waiting()
 
 
 def _mask(frame: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -152,7 +162,7 @@ class _Tracker:
 
     def __init__(self, settings: IDT, shape: tuple[int, int]) -> None:
         self._length, self._seed_every, self._per_frame = settings.length, settings.seed_every, settings.per_frame
-        self._levels = settings.levels(shape)
+        self.shape, self._levels = shape, settings.levels(shape)
         self._motion = Motion(
             [level._replace(scale=level.scale / self._levels[0].scale) for level in self._levels],
             homography=settings.homography,
@@ -189,13 +199,15 @@ class _Tracker:
             self._thresholds[level] = corner_strength(image, self._scratch[..., : image.shape[1]], strength)
             bar = np.inf if self._frame % self._seed_every else self._thresholds[level]
             self._tracks[level].seed(self._frame, strength, bar)
-        self._describe(self._frame - self._length)
+        self._describe(self._frame - self._length, self._backlog)
         return self._backlog.release(self._frame - self._length + 1)
 
-    def flush(self) -> Trajectories:
+    def waiting(self) -> Trajectories:
+        """The tracks that have ended but are not released yet, as if the video ended here. Nothing is changed."""
+        backlog = self._backlog.copy()
         for frame in range(self._frame - self._length + 1, self._frame):
-            self._describe(frame)
-        return self._backlog.release(self._frame)
+            self._describe(frame, backlog)
+        return backlog.release(self._frame)
 
     def _advance(self, current: np.ndarray, mask: np.ndarray | None) -> None:
         slot = self._slot(self._frame - 1)
@@ -209,7 +221,7 @@ class _Tracker:
             headers, paths = headers[kept], paths[kept]
         self._backlog.add(headers, paths)
 
-    def _describe(self, frame: int) -> None:
+    def _describe(self, frame: int, backlog: Backlog) -> None:
         slot = self._slot(frame)
         for level, image, flow in zip(self._levels, self._images[slot], self._flows[slot], strict=True):
-            self._backlog.describe(frame, level.scale, image, flow)
+            backlog.describe(frame, level.scale, image, flow)

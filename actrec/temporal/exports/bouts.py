@@ -31,6 +31,10 @@ class Labelled(NamedTuple):
     segments: Sequence[Segment]
 
     @property
+    def place(self) -> tuple[str, str]:
+        return str(self.video.path), str(self.video.region or "")
+
+    @property
     def bouts(self) -> list[Bout]:
         """In the order of their starts. Those of different classes may overlap."""
         found = []
@@ -42,14 +46,19 @@ class Labelled(NamedTuple):
         return sorted(found)
 
 
+def _table(rows: Sequence[Sequence[object]]) -> str:
+    """The second column, of regions, is left out if it is empty."""
+    return as_csv(rows if any(row[1] for row in rows[1:]) else ((row[0], *row[2:]) for row in rows))
+
+
 def bouts_csv(recordings: Sequence[Labelled]) -> str:
     """It is also a table to train on."""
     rows = (
-        (str(each.video.path), label, start, end, round(end - start, 3), probability)
+        (*each.place, label, start, end, round(end - start, 3), probability)
         for each in recordings
         for start, end, label, probability in each.bouts
     )
-    return as_csv([("path", "label", "start", "end", "duration", "probability"), *rows])
+    return _table([("path", "region", "label", "start", "end", "duration", "probability"), *rows])
 
 
 def _totals(bouts: Sequence[Bout], classes: Sequence[str], start: float, end: float) -> Iterator[Sequence[object]]:
@@ -65,19 +74,15 @@ def _totals(bouts: Sequence[Bout], classes: Sequence[str], start: float, end: fl
 
 def totals_csv(recordings: Sequence[Labelled], classes: Sequence[str]) -> str:
     rows = (
-        (str(each.video.path), *row)
-        for each in recordings
-        for row in _totals(each.bouts, classes, 0, each.segments[-1].end)
+        (*each.place, *row) for each in recordings for row in _totals(each.bouts, classes, 0, each.segments[-1].end)
     )
-    return as_csv([("path", *_TOTALS), *rows])
+    return _table([("path", "region", *_TOTALS), *rows])
 
 
 def bins_csv(recordings: Sequence[Labelled], classes: Sequence[str], seconds: float) -> str:
-    rows: list[Sequence[object]] = [("path", "bin_start", "bin_end", *_TOTALS)]
+    rows: list[Sequence[object]] = [("path", "region", "bin_start", "bin_end", *_TOTALS)]
     for each in recordings:
         bouts, last = each.bouts, each.segments[-1].end
         edges = [*(round(seconds * number, 3) for number in range(math.ceil(round(last / seconds, 6)))), last]
-        rows += [
-            (str(each.video.path), *pair, *row) for pair in pairwise(edges) for row in _totals(bouts, classes, *pair)
-        ]
-    return as_csv(rows)
+        rows += [(*each.place, *pair, *row) for pair in pairwise(edges) for row in _totals(bouts, classes, *pair)]
+    return _table(rows)

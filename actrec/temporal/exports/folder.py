@@ -1,6 +1,7 @@
 """A folder of the files that people want of their recordings' timelines. docs/recordings.md lists them."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -26,15 +27,21 @@ _OF_ALL = {"tables": ("bouts.csv", "totals.csv", "bins.csv"), "boris": ("timelin
 
 
 def _names(videos: Sequence[VideoFile]) -> dict[VideoFile, Path]:
-    """A video's stem. Where several share one, their folders and suffixes are added."""
-    stems = Counter(video.path.stem.casefold() for video in videos)
+    """A video's stem, and any region's number and name. Files that share a stem get their whole paths."""
+    stems = Counter(path.stem.casefold() for path in {video.path for video in videos})
     root = os.path.commonpath([video.path.parent for video in videos]) if max(stems.values(), default=0) > 1 else ""
-    return {
-        video: Path(
+    seen = Counter[Path]()
+
+    def name(video: VideoFile) -> Path:
+        stem = (
             video.path.stem if stems[video.path.stem.casefold()] == 1 else " ".join(video.path.relative_to(root).parts)
         )
-        for video in videos
-    }
+        seen[video.path] += 1
+        return Path(
+            f"{stem}.{seen[video.path]}-{re.sub(r'[^0-9A-Za-z]+', '_', video.region.name)}" if video.region else stem
+        )
+
+    return {video: name(video) for video in videos}
 
 
 class Export:

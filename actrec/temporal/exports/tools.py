@@ -15,6 +15,7 @@ from actrec.temporal.exports.bouts import Labelled
 
 N_PLAYERS = 8
 
+_REGION = {"label": "region", "description": "", "type": "text", "default value": "", "possible values": ""}
 _SCHEMA = {
     "xmlns:xsi": "http://www.w3.org/2001/XMLSchema-instance",
     "xsi:noNamespaceSchemaLocation": "http://www.mpi.nl/tools/elan/EAFv3.0.xsd",
@@ -35,7 +36,7 @@ def _observation(recording: Labelled, date: str) -> dict[str, object]:
         "media_info": {key: {link: value} for key, value in media.items()} | {"offset": {"1": 0.0}},
         "time offset": 0.0,
         "events": [[time, "", label, "", ""] for time, _, label in events],
-        "independent_variables": {},
+        "independent_variables": {"region": str(recording.video.region)} if recording.video.region else {},
         "close_behaviors_between_videos": False,
         "visualize_spectrogram": False,
     }
@@ -58,7 +59,8 @@ def boris_project(recordings: Sequence[Labelled], classes: Sequence[str]) -> str
             for number, name in enumerate(classes)
         },
         "behavioral_categories": [],
-        **{key: {} for key in ("subjects_conf", "independent_variables", "coding_map", "converters")},
+        **{key: {} for key in ("subjects_conf", "coding_map", "converters")},
+        "independent_variables": {"0": _REGION} if any(each.video.region for each in recordings) else {},
         "observations": {each.name.as_posix(): _observation(each, date) for each in recordings},
     }
     return json.dumps(project, indent=1) + "\n"
@@ -74,6 +76,8 @@ def elan_document(recording: Labelled, classes: Sequence[str], folder: Path, *, 
     if video.drive == folder.absolute().drive:
         media.set("RELATIVE_MEDIA_URL", quote(os.fsencode("./" + Path(os.path.relpath(video, folder)).as_posix())))
     SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(len(bouts))
+    if recording.video.region:
+        SubElement(header, "PROPERTY", NAME="region").text = str(recording.video.region)
     order, slots = SubElement(document, "TIME_ORDER"), dict[tuple[int, ...], str]()
     for time, *key in sorted(
         (time, index, side) for index, bout in enumerate(bouts) for side, time in enumerate(bout[:2])

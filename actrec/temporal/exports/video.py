@@ -35,12 +35,15 @@ def _caption(text: str, size: int) -> np.ndarray:
     return np.asarray(picture)
 
 
-def captioned(frame: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    """A copy with the labels in its top left corner, and with sides that are even, as codecs want them."""
+def captioned(frame: np.ndarray, labels: Sequence[str], corner: tuple[int, int] = (0, 0)) -> np.ndarray:
+    """A copy with the labels at this x and y, and with sides that are even, as codecs want them."""
     frame = frame[: len(frame) // 2 * 2, : frame.shape[1] // 2 * 2, :3].copy()
     if labels:
-        caption = _caption(" + ".join(labels), max(round(TEXT_SHARE * len(frame)), 10))[: len(frame), : frame.shape[1]]
-        frame[: len(caption), : caption.shape[1]] = caption
+        caption, room = (
+            _caption(" + ".join(labels), max(round(TEXT_SHARE * len(frame)), 10)),
+            frame[corner[1] :, corner[0] :],
+        )
+        room[: len(caption), : caption.shape[1]] = caption[: len(room), : room.shape[1]]
     return frame
 
 
