@@ -2,11 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 LOWEST := .venv-lowest
+SMALL ?= .venv-small
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
 # torch's idle threads must sleep, or the two processes would slow each other severalfold.
 pytest = OMP_WAIT_POLICY=passive $(1)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test test-lowest lint lock
+.PHONY: install install-small demo test test-lowest lint lock
 
 install: $(READY)
 
@@ -16,6 +18,13 @@ $(READY): pyproject.toml requirements.lock
 	$(BIN)/pip install --requirement requirements.lock
 	$(BIN)/pip install --no-deps --editable .
 	touch $@
+
+# For predicting with a model of trajectories, on a CPU.
+install-small:
+	$(PYTHON) -m venv $(SMALL)
+	$(SMALL)/bin/pip install --no-cache-dir --no-compile --index-url $(CPU_INDEX) --no-deps --constraint requirements-small.txt torch
+	$(SMALL)/bin/pip install --no-cache-dir --no-compile --requirement requirements-small.txt
+	$(SMALL)/bin/pip install --no-cache-dir --no-deps .
 
 demo: $(READY)
 	$(BIN)/python train.py experiment=hybrid_fv dataset=demo

@@ -84,7 +84,7 @@ def by_segments(options: argparse.Namespace) -> None:
             (table := Path(folder, "t.csv")).write_text(as_csv([("path", "label", "start", "end"), *rows]))
             _show(
                 f"{form}, {count} segments",
-                measure(*ACTREC, "extract", table, "features=idt", f"cache_dir={folder}/cache"),
+                measure(*ACTREC, "extract", table, "dataset.cut=true", "features=idt", f"cache_dir={folder}/cache"),
             )
 
 

@@ -230,6 +230,16 @@ def test_one_annotator_is_chosen_and_a_folder_of_files_is_read_together():
         assert len(source.listing().train) == 4
 
 
+def test_a_corrected_file_joins_the_first_table_unless_both_annotate_one_video():
+    listing("all/first.csv", "path,label,start,end\n../media/day 2.mp4,rear,0,1")
+    Path("all/notes.txt").write_text("Coded in May\nTwo days")
+    Path("all/a.eaf").write_text(FILES["ELAN values"][1])
+    assert bouts("all", videos="media") == [*BOUTS, ("day 2", "rear", 0, 25)]
+    Path("all/first.csv").write_text("path,label,start,end\nday 1.mp4,rear,0,1")
+    with pytest.raises(ActrecError, match="both annotate day 1"):
+        listing("all", videos="media")
+
+
 def export(shown, classes, *, several, formats=FORMATS[:-1], seconds=1.5):
     segments = Timeline(np.linspace(0, 4, len(shown) + 1), shown, 0.25 + 0.5 * shown).segments(classes)
     video = VideoFile(Path("media/day 1.mp4").resolve())

@@ -26,6 +26,7 @@ from actrec.features.dafs import DAFS
 from actrec.features.deep.image import TimmModel
 from actrec.features.idt import IDT
 from actrec.temporal.model import TemporalModel
+from actrec.video.reader import VideoReader
 from tests.runs import call, read_run
 from tests.videos import USUAL, moving_patch, write_recordings, write_video
 
@@ -102,6 +103,16 @@ def test_the_saved_model_gives_the_timeline_that_was_scored(trained, capsys):
         if content:
             (folder / name).write_text(content)
         assert actrec.evaluate(folder / "run", folder / name).timeline.scores["accuracy"] == 100
+
+
+def test_live_labels_follow_the_timeline_and_look_only_a_bounded_time_ahead(trained):
+    model, taken = actrec.Recognizer.load(trained[0] / "run"), []
+    frames = (taken.append(frame) or frame for frame in VideoReader().frames(trained[1][0]))
+    changes = [(change, len(taken) / 25) for change in model.stream(frames)]
+    segments = model.timeline(trained[1][0])
+    assert [each.label for each, _ in changes[:-1]] == [each.label for each in segments]
+    assert [each.start for each, _ in changes[:-1]] == pytest.approx([each.start for each in segments], abs=0.21)
+    assert all(at - each.start < 2.5 for each, at in changes)
 
 
 def test_it_still_labels_clips_even_still_ones_and_gives_background_no_label(trained):

@@ -44,6 +44,8 @@ def plain_errors() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ActrecError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {error}. A small install only predicts, from trajectories: `pip install .` adds the rest.")
 
 
 def _show_log() -> None:

@@ -284,15 +284,23 @@ class Table(OwnSource):
         """Whether the user has said how to read it as a table."""
         return any(value is not None for role, value in asdict(self.columns).items() if role not in {"group", "region"})
 
+    def _items(self, suffixes: tuple[str, ...]) -> tuple[list[_Item], list[str]]:
+        is_one_table = self._is_ordinary() and not self.root.is_dir()
+        bouts, notes, tables = ([], [], [self.root]) if is_one_table else read_annotations(self.root, self._reading())
+        items = list(self._exported_items(bouts, suffixes))
+        for table in tables:
+            own, more = replace(self, root=table)._table_items(suffixes)
+            if twice := {(x.clip.path, x.clip.region) for x in own} & {(x.clip.path, x.clip.region) for x in items}:
+                raise ActrecError(
+                    f"{table} and another file both annotate {twice.pop()[0].name}. Keep one in the folder."
+                )
+            items, notes = items + own, [*notes, *more]
+        return items, notes
+
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
         if self.videos and not self.videos.expanduser().exists():
             raise ActrecError(f"There is no {self.videos}, which was given for the videos.")
-        exported = None if self._is_ordinary() else read_annotations(self.root, self._reading())
-        items, notes = (
-            (list(self._exported_items(exported[0], suffixes)), exported[1])
-            if exported
-            else self._table_items(suffixes)
-        )
+        items, notes = self._items(suffixes)
         self._check_spellings(label for item in items for label in item.clip.labels)
         sides: dict[str, dict[object, Clip]] = defaultdict(dict)
         for clip, side, _ in (item for item in items if not item.mark):

@@ -17,7 +17,7 @@ from actrec.core.settings import checked
 from actrec.core.stage import State, section, sections
 from actrec.encoders import pyramid
 from actrec.encoders.base import Encoder, Fitting, regrouped
-from actrec.encoders.gmm import GMM, MIN_MASS, PADDING, fit_gmm
+from actrec.encoders.gmm import GMM, MIN_MASS, fit_gmm, padded_rows
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
 
@@ -94,7 +94,9 @@ class FisherChannel(nn.Module):
     def _parts(self, values: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         none = positions[:, :0]
         more, terms = positions if self.sta.enabled else none, spatial_terms(positions) if self.spatial else none
-        padded = nn.functional.pad(values, (0, 0, 0, -len(values) % PADDING)) if values.is_cpu else values
+        padded = (
+            nn.functional.pad(values, (0, 0, 0, padded_rows(len(values)) - len(values))) if values.is_cpu else values
+        )
         return inner(padded, self.pca.components)[: len(values)], more, terms
 
     def accumulate(self, values: Tensor, positions: Tensor, sums: Tensor) -> None:

@@ -17,10 +17,17 @@ from actrec.core.threads import Spread, spreading
 
 BLOCK_CHUNKS = 4
 PADDING = 64  # oneDNN compiles, and keeps, a kernel for each new number of rows
+MANY_ROWS = 4096
 NEGLIGIBLE_POSTERIOR = 1e-3  # of its component's mean
 MANY_COMPONENTS = 32  # with fewer, skipping saves no time
 MIN_MASS = 1e-6
 VARIANCE_FLOOR = 1e-3
+
+
+def padded_rows(n_rows: int) -> int:
+    """One of few numbers that is not much larger."""
+    step = PADDING if n_rows <= MANY_ROWS else MANY_ROWS // 4
+    return -(-n_rows // step) * step
 
 
 class Moments(NamedTuple):
@@ -91,7 +98,7 @@ class GMM(nn.Module):
         from actrec.encoders import kernels  # noqa: PLC0415
 
         n_components, width = self.coefficients.shape
-        powers = x.new_empty(-(-len(x) // PADDING) * PADDING, width + extra.shape[1])
+        powers = x.new_empty(padded_rows(len(x)), width + extra.shape[1])
         kernels.fill_powers(*(each.numpy() for each in (x, more, self.centre + origin, extra, powers)))
         coefficients = self.coefficients
         if (spare := -n_components % kernels.LANES) or extra.shape[1]:

@@ -36,6 +36,7 @@ from actrec.training.weighting import has_open_weight
 if TYPE_CHECKING:
     from actrec.lightning.temporal import CellSequence
 
+LEAST_SAMPLE = 100
 CELL_SECONDS = 0.2
 CELLS_A_BOUT = 3
 LEAST_CELL_SECONDS = 0.06
@@ -136,12 +137,21 @@ class CellFeatures:
 
     def _sample(self, branch: int, size: int) -> tuple[Descriptors, np.ndarray]:
         """Each row has the same chance, and about `size` are drawn."""
-        store, random, drawn = self.stores[branch], np.random.default_rng(self.seed), []
+        store, random, count = self.stores[branch], np.random.default_rng(self.seed), 0
         expected = sum(store.count(x.recording.video) * len(x.frames) / x.recording.info.frames for x in self.seen)
+        wanted, none = (
+            max(size, LEAST_SAMPLE),
+            (*Descriptors.none(store.features.base.channels), np.empty((0, len(self.task.classes)), bool)),
+        )
+        drawn = [
+            np.empty((2 * wanted, each.shape[1]), each.dtype) for each in none
+        ]  # pages that stay empty cost nothing
         for rows, targets in self._rows(branch):
-            picks = np.flatnonzero(random.random(len(targets)) * expected < max(size, 100))
-            drawn.append((*(array[picks] for array in rows), targets[picks]))
-        values, positions, targets = map(np.concatenate, zip(*drawn, strict=True))
+            picks = np.flatnonzero(random.random(len(targets)) * expected < wanted)[: 2 * wanted - count]
+            for whole, own in zip(drawn, (*rows, targets), strict=True):
+                whole[count : count + len(picks)] = own[picks]
+            count += len(picks)
+        values, positions, targets = (each[:count] for each in drawn)
         return timeless(Descriptors(values, positions)), targets
 
     @cached_property

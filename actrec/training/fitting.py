@@ -125,12 +125,11 @@ class Fitter:
         return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer)
 
     def familiarity(self, branches: Sequence[CachedBranch]) -> Familiarity | None:
-        """A fine-tuned backbone draws its own videos together, so one that has not seen them then sets the bar."""
-        targets, folds = torch.as_tensor(self.targets), enough_folds(self.unseen_folds(branches))
+        """An encoder of few videos, or a tuned backbone, treats its own apart. The first fold then sets the bar."""
+        targets, folds = torch.as_tensor(self.targets), enough_folds(self.folds)
         fitted = Familiarity.fitted(self.vectors(branches, self.clips), targets, folds)
-        if fitted and any(branch.validation_store for branch in branches):
-            unseen = Familiarity.fitted(self.vectors(self.without_first_fold(branches), self.clips), targets, folds)
-            fitted.bar = (unseen or fitted).bar
+        if fitted and (others := self.without_first_fold(branches)) is not branches:
+            fitted.bar = (Familiarity.fitted(self.vectors(others, self.clips), targets, folds[:1]) or fitted).bar
         return fitted
 
     def training_key(self, branches: Sequence[CachedBranch]) -> str:

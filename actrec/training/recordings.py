@@ -1,7 +1,7 @@
 """Runs the stages for each fold of a data set whose recordings are learnt whole."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -205,13 +205,26 @@ class RecordingExperiment(Experiment):
         self._begin(classifier)
         return self._recognizer(self._fitted_on(classifier, self.recordings.trained, self.recordings.trained, "all"))
 
+    def _trained_folds(self, classifier: Classifier) -> Iterator[tuple[Split, Fold, Trained]]:
+        self._begin(classifier)
+        for index, (split, fold) in enumerate(
+            zip(self.checked_videos.dataset.splits, self.recordings.folds, strict=True)
+        ):
+            log.info("Split %d", split.number)
+            yield (
+                split,
+                fold,
+                self._fitted_on(classifier, fold.train, self._unsupervised(index), f"split{split.number}"),
+            )
+
+    def models_of_folds(self, classifier: Classifier) -> Iterator[tuple[Fold, Recognizer]]:
+        """Each must have learnt every class."""
+        return ((fold, self._recognizer(trained)) for _, fold, trained in self._trained_folds(classifier))
+
     def run(self, classifier: Classifier, *, validate: bool = False) -> tuple[Result, Recognizer]:
         """Every split has a validation score: the share of held-out cells that its network gets right."""
-        self._begin(classifier)
         videos, dataset, splits, judged = self.checked_videos, self.checked_videos.dataset, [], []
-        for index, (split, fold) in enumerate(zip(dataset.splits, self.recordings.folds, strict=True)):
-            log.info("Split %d", split.number)
-            trained = self._fitted_on(classifier, fold.train, self._unsupervised(index), f"split{split.number}")
+        for split, fold, trained in self._trained_folds(classifier):
             scored, own = self._tested(trained, split, fold)
             splits += [scored] * bool(scored.outcomes)
             judged += own

@@ -223,7 +223,8 @@ class LiveSource:
     def __iter__(self) -> Iterator[Shot | Break]:
         Thread(target=self._run, daemon=True).start()
         try:
-            yield from keeping_up(self._arrivals())
+            is_file = not self._reconnects and self._source != "-" and Path(self._source).is_file()  # which can wait
+            yield from keeping_up((item, waited or is_file) for item, waited in self._arrivals())
         finally:
             self.stopped.set()
 

@@ -7,16 +7,18 @@ from contextlib import suppress
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.datasets.annotations import boris, elan, frames, label_studio, segments
 from actrec.datasets.annotations.base import Bout, Mark, Reading
-from actrec.datasets.sheet import DELIMITERS, IsHeading, Sheet, plain, read_sheet, read_text
+from actrec.datasets.columns import Columns, is_heading
+from actrec.datasets.sheet import DELIMITERS, IsHeading, NoHeadingError, Sheet, plain, read_sheet, read_text
 from actrec.video.paths import annotation_files
 
 Found = tuple[str, Iterable[Bout]]  # a format's name, and a file's bouts
 
+_JSON = (".boris", ".json", ".jsonl")
 FORMATS = "a table, BORIS, ELAN, Label Studio, ActivityNet's JSON, subtitles, or a row for each frame"
 
 
@@ -53,7 +55,8 @@ def _from_sheet(path: Path, reading: Reading) -> Found | None:
         kind = "aggregated" if "starts" in map(plain, first.heading) else "tabular"
         return f"BORIS's {kind} events", boris.read_export(path, read(boris.is_heading), reading)
     if path.suffix.lower() == ".txt" and not set(text := read_text(path, reading.encoding)) & set(DELIMITERS):
-        return ("a name for each frame", frames.read_names(path, text, reading)) if "\n" in text.strip() else None
+        repeats = len(names := text.strip().split("\n")) > 2 * len(set(names))  # which a note's lines do not
+        return ("a name for each frame", frames.read_names(path, text, reading)) if repeats else None
     if (first := first_row(frames.may_be_heading)) and frames.is_per_frame(first):
         return "a row for each frame", frames.read_rows(
             path, read(frames.may_be_heading, max_rows=frames.MAX_ROWS), reading
@@ -64,7 +67,7 @@ def _from_sheet(path: Path, reading: Reading) -> Found | None:
 def _from_file(path: Path, reading: Reading) -> Found | None:
     if (suffix := path.suffix.lower()) == ".srt":
         return "subtitles", segments.read_subtitles(path, read_text(path, reading.encoding), reading)
-    return (_from_json if suffix in {".boris", ".json", ".jsonl"} else _from_sheet)(path, reading)
+    return (_from_json if suffix in _JSON else _from_sheet)(path, reading)
 
 
 def _check_one_source(bouts: Sequence[tuple[Path, Bout]], reading: Reading) -> None:
@@ -103,9 +106,27 @@ def _notes(kinds: Counter[str], n_bouts: int, reading: Reading) -> Iterator[str]
     yield from (f"Left out: {reason} ({count})." for reason, count in reading.left_out.items() if count)
 
 
-def read_annotations(root: Path, reading: Reading) -> tuple[list[Bout], list[str]] | None:
-    """The bouts of a file or of a folder's, and how they were understood. None if it may be an ordinary table."""
-    paths = annotation_files(root) if root.is_dir() else [root]
+class Annotations(NamedTuple):
+    """The `bouts` of tools' files, `notes` on how those were read, and the files that may be ordinary `tables`."""
+
+    bouts: list[Bout]
+    notes: list[str]
+    tables: list[Path]
+
+
+def _is_table(path: Path, reading: Reading) -> bool:
+    try:
+        read_sheet(
+            path, partial(is_heading, given=Columns()), encoding=reading.encoding, page=reading.sheet, first_rows=1
+        )
+    except NoHeadingError:
+        return False
+    return True
+
+
+def read_annotations(root: Path, reading: Reading) -> Annotations:
+    """Of a file, or of a folder's."""
+    paths, tables = annotation_files(root) if root.is_dir() else [root], []
     elans = [path for path in paths if path.suffix.lower() == ".eaf"]
     found, kinds = list(elan.read_files(elans, reading)), Counter("ELAN's tiers" for _ in elans)
     for path in (path for path in paths if path not in elans):
@@ -113,15 +134,17 @@ def read_annotations(root: Path, reading: Reading) -> tuple[list[Bout], list[str
             if own := _from_file(path, reading):
                 kinds[own[0]] += 1
                 found += [(path, bout) for bout in own[1]]
-            elif root.is_dir():
+            elif path.suffix.lower() not in _JSON and (path == root or _is_table(path, reading)):
+                tables.append(path)
+            else:
                 reading.left_out[f"{path.suffix} files of no known format"] += 1
+    if not kinds and not tables:
+        raise ActrecError(f"{root} holds no annotations. Expected {FORMATS}.")
     if not kinds:
-        if root.is_dir() or root.suffix.lower() in {".boris", ".json", ".jsonl"}:
-            raise ActrecError(f"{root} holds no annotations. Expected {FORMATS}. Give a table by its own path.")
-        return None
+        return Annotations([], [], tables)
     _check_found(root, reading)
     _check_one_source(found, reading)
     notes = list(_notes(kinds, n_bouts := sum(isinstance(bout.label, str) for _, bout in found), reading))
-    if not n_bouts:
+    if not n_bouts and not tables:
         raise ActrecError(f"{root} has no bouts. {' '.join(notes)}")
-    return [bout._replace(row=f"{path.name}, {bout.row}") for path, bout in found], notes
+    return Annotations([bout._replace(row=f"{path.name}, {bout.row}") for path, bout in found], notes, tables)

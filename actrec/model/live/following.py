@@ -11,7 +11,7 @@ from actrec.core.errors import ActrecError, VideoError
 from actrec.model.live.changes import THE_END, Change, Verdict
 from actrec.model.live.labellers import CellLabeller, Labeller, WindowLabeller
 from actrec.model.live.rows import LiveRows
-from actrec.model.recognizer import Recognizer
+from actrec.model.parts import Model
 from actrec.model.timelines import encodings_of
 from actrec.video.info import VideoInfo
 from actrec.video.live import Break, Shot, shots_of
@@ -23,7 +23,7 @@ MOST_RUN_FRAMES = 2**22  # float32 counts half frames exactly up to here, which 
 Watcher = Callable[[Shot, Sequence[Change]], object]  # it is given each shot, and each region's latest change
 
 
-def _labeller(model: Recognizer, video: VideoInfo, window: float | None) -> Labeller:
+def _labeller(model: Model, video: VideoInfo, window: float | None) -> Labeller:
     length = model.window_frames(rate := model.reader.frame_rate(video), window)
     stores = [DescriptorStore(Cache(Path()), x, model.reader, model.precision, window=length) for x in model.extracted]
     rows = [LiveRows(store, video) for store in stores]
@@ -59,9 +59,7 @@ class _Runs:
 
 
 class _Follower:
-    def __init__(
-        self, model: Recognizer, regions: Regions | None, window: float | None, watcher: Watcher | None
-    ) -> None:
+    def __init__(self, model: Model, regions: Regions | None, window: float | None, watcher: Watcher | None) -> None:
         self._model, self._regions, self._window, self._watcher = model, regions, window, watcher
         self.latest: dict[Region | None, Change] = {}
 
@@ -106,7 +104,7 @@ class _Follower:
 
 
 def follow(
-    model: Recognizer,
+    model: Model,
     items: Iterable[Shot | Break],
     *,
     regions: Regions | None = None,
@@ -123,7 +121,7 @@ def follow(
         yield from follower.said(Change(runs.end, (), {}, THE_END, region))
 
 
-def warm_up(model: Recognizer) -> None:
+def warm_up(model: Model) -> None:
     """Load, or compile, all the code on a made-up moment, so that a real stream is not kept waiting."""
     noise = np.random.default_rng(0).integers(0, 256, (24, 32), np.uint8).repeat(4, 0).repeat(4, 1)
     frames = (np.where(np.arange(128) < 64, np.roll(noise, step, 0), noise) for step in range(40))
