@@ -20,7 +20,7 @@ import actrec
 from actrec.classifiers.familiarity import Familiarity, bar_of
 from actrec.model.ranking import spread
 from tests.runs import CHECKOUT, call, read_run
-from tests.videos import moving_patch, recording, write_video
+from tests.videos import moving_patch, write_video
 
 
 def turning(n_frames=24):
@@ -115,7 +115,7 @@ def test_prediction_needs_only_the_small_installs_packages(run, tmp_path):
     assert all(f'"{line}"' in (CHECKOUT / "pyproject.toml").read_text() for line in lines)
     allowed = with_their_own({Requirement(line).name for line in lines}) | {"actrec"}
     barred = sorted(x for x, own in packages_distributions().items() if allowed.isdisjoint(map(canonicalize_name, own)))
-    path = write_video(tmp_path / "a.mp4", recording([("left", 30)]))
+    path = write_video(tmp_path / "a.mp4", moving_patch((-2, 0), seed=73, n_frames=26))
     script = f"""
 import sys
 sys.modules.update({{name: None for name in {barred} if name not in sys.modules}})
