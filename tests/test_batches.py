@@ -11,11 +11,10 @@ from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.store import Cache
 from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.rvlad import HFV
-from actrec.features.dafs import DAFS
+from actrec.features.dafs import DAFS, Flipped
 from actrec.features.idt import IDT
 from actrec.lightning import DescriptorDataModule
 from actrec.training import batched_encoding, vectors
-from actrec.training.mirroring import _Flipped
 from actrec.video.file import VideoFile
 from actrec.video.reader import VideoReader
 from tests.videos import moving_patch, write_video
@@ -46,7 +45,7 @@ def in_order(values, positions):
 @pytest.mark.parametrize("precision", ["uint4", "uint8", "float32"])
 def test_a_batch_unpacks_to_the_rows_that_are_streamed(videos, tmp_path, precision):
     store = filled(tmp_path, videos, precision=precision)
-    for features in (PLAIN, STACKED, _Flipped(PLAIN)):
+    for features in (PLAIN, STACKED, Flipped(PLAIN)):
         stored = StoredVideos(replace(store, features=features), videos)
         for own, values, mask, positions in zip(stored, *stored.packed(range(4)).to(DEVICE), strict=True):
             np.testing.assert_allclose(in_order(values[mask].cpu(), positions[mask].cpu()), in_order(*own), atol=1e-6)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from actrec.core.errors import ActrecError
 from actrec.datasets.annotations.base import Bout, Reading, number
@@ -207,7 +208,9 @@ def read_export(path: Path, sheet: Sheet, reading: Reading) -> Iterator[Bout]:
         stop = number(cells["stops"], f"{where}: the stop") if "stops" in cells and status != "POINT" else None
         modifier = "|".join(cell for heading, cell in cells.items() if heading.startswith("modifier") and cell)
         subject = cells.get("subject", "").removeprefix("No focal subject")
-        observations[name].events.append(Event(time, subject, cells["behavior"], modifier, status, where, stop))
+        observations[name].events.append(
+            Event(time, subject, normalize("NFC", cells["behavior"]), modifier, status, where, stop)
+        )
         if (file := next((cells[key] for key in _MEDIA[1:] if key in cells), "")) not in {
             "",
             "NA",

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from actrec.core.errors import ActrecError
 from actrec.datasets.annotations.base import Bout, Mark, Reading, number
-from actrec.datasets.columns import TIMES, Columns, find_columns, is_heading
+from actrec.datasets.columns import TIMES, Columns, find_columns
 from actrec.datasets.sheet import Row, Sheet, plain
 
 MAX_ROWS = 2 * 10**6
@@ -30,11 +31,13 @@ class _Frame(NamedTuple):
 
 
 def _named(name: str) -> Labels:
-    return (Mark.BACKGROUND,) if plain(name) in {"", "background"} else (name,)
+    return (Mark.BACKGROUND,) if plain(normalize("NFKC", name)) in {"", "background"} else (normalize("NFC", name),)
 
 
 def may_be_heading(cells: Sequence[str]) -> bool:
-    return sum(map(bool, cells)) > 1 or (len(cells) > 1 and not cells[0] and bool(cells[1]))
+    """It has two names, or one after the unnamed column of numbers that pandas writes."""
+    named = [bool(cell.strip()) for cell in cells]
+    return sum(named) > 1 or named == [False, True]
 
 
 def _flagged(sheet: Sheet, classes: Sequence[int], row: Row) -> Labels:
@@ -71,33 +74,29 @@ def read_names(path: Path, text: str, reading: Reading) -> Iterator[Bout]:
 
 
 def is_per_frame(sheet: Sheet) -> bool:
-    """Its first row tells: it has a frame's number beside a name, or else flags alone."""
-    headings, first = list(map(plain, sheet.heading)), sheet.rows[0].cells
-    numbered = any(name.startswith("frame") and _NUMBERING.fullmatch(name) for name in headings)
-    if not (numbered or all(cell.lower() in _MARKS.keys() | _MARKS_UNKNOWN for cell in first[-1:])):
+    """Its first row tells: it has a frame's number beside a name, or else mostly flags."""
+    headings, flags = list(map(plain, sheet.heading)), _flag_columns(sheet)
+    numbered = any(name.startswith("frame") and name != "frames" and _NUMBERING.fullmatch(name) for name in headings)
+    if not (numbered or 2 * len(flags) >= len(headings)):
         return False
     if "label" in (columns := find_columns(sheet, Columns())):
-        return (
-            numbered
-            and not columns.keys() & TIMES
-            and not (is_heading(sheet.heading, Columns()) and "frames" in headings)
-        )
-    classes = _flag_columns(sheet)
-    flags = bool(classes) and all(first[place].lower() in _MARKS.keys() | _MARKS_UNKNOWN for place in classes)
-    return flags and (numbered or "path" not in columns)
+        return numbered and not columns.keys() & TIMES
+    return bool(flags) and (numbered or "path" not in columns)
 
 
 def _flag_columns(sheet: Sheet) -> list[int]:
-    path = find_columns(sheet, Columns()).get("path")
     return [
         place
-        for place, name in enumerate(map(plain, sheet.heading))
-        if not (_NUMBERING.fullmatch(name) or _CLOCK.fullmatch(name) or (path and place == path.place))
+        for place, (name, cell) in enumerate(zip(map(plain, sheet.heading), sheet.rows[0].cells, strict=True))
+        if cell.lower() in _MARKS.keys() | _MARKS_UNKNOWN and not (_NUMBERING.fullmatch(name) or _CLOCK.fullmatch(name))
     ]
 
 
 def read_rows(path: Path, sheet: Sheet, reading: Reading) -> Iterator[Bout]:
-    columns, classes = find_columns(sheet, Columns()), _flag_columns(sheet)
+    columns = find_columns(sheet, Columns())
+    classes = [place for place in _flag_columns(sheet) if "path" not in columns or place != columns["path"].place]
+    if "label" not in columns:
+        reading.notes.append(f"Its columns of classes: {', '.join(sheet.heading[place] for place in classes)}.")
     numbering = [place for place, name in enumerate(sheet.heading) if _NUMBERING.fullmatch(plain(name))]
     by_video = defaultdict[str, dict[int, _Frame]](dict)
     for row in sheet.rows:
