@@ -96,6 +96,16 @@ def test_viterbi_finds_the_best_of_all_paths(seed):
     assert score(chosen) == pytest.approx(max(score(np.array(path)) for path in product(range(3), repeat=5)))
 
 
+@given(st.integers(0, 1000), st.integers(1, 7), st.booleans())
+def test_going_on_from_earlier_cells_gives_the_end_of_the_whole_path(seed, cut, several):
+    rng = np.random.default_rng(seed)
+    smoothing, found = Smoothing(rng.integers(0, 20, (3, 2, 2) if several else (1, 3, 3))), rng.dirichlet([1] * 3, 8)
+    rest = smoothing.states(
+        found[cut:], multi_label=several, after=smoothing.advanced(None, found[:cut], multi_label=several)
+    )
+    np.testing.assert_array_equal(rest, smoothing.states(found, multi_label=several)[cut:])
+
+
 def test_smoothing_follows_how_long_the_annotated_bouts_last():
     flicker = np.array([[0.9, 0.1]] * 6 + [[0.02, 0.98]] + [[0.9, 0.1]] * 6)
     for annotated, n_changed in (("a" * 200 + "b" * 200 + "a", 0), ("aaaab" * 80, 1)):

@@ -67,10 +67,20 @@ class Smoothing(NamedTuple):
         counts = self.counts + PRIOR_CHANGES / self.counts.shape[2]
         return np.log(counts / counts.sum(2, keepdims=True))
 
+    def _next(self, totals: np.ndarray) -> np.ndarray:
+        return (totals[:, :, None] + self.transitions).max(1)
+
+    def advanced(self, totals: np.ndarray | None, probabilities: np.ndarray, *, multi_label: bool) -> np.ndarray:
+        """The scores (m, s) of the best paths to each state, after these further cells. At first there are none."""
+        for row in self.evidence(probabilities, multi_label=multi_label):
+            totals = row if totals is None else self._next(totals - totals.max(1, keepdims=True)) + row
+        assert totals is not None
+        return totals
+
     def states(self, probabilities: np.ndarray, *, multi_label: bool, after: np.ndarray | None = None) -> np.ndarray:
-        """Bool, of the shape of the `probabilities`. `after` is the settled row of the cell before, if there is one."""
+        """Bool, of the shape of the `probabilities`. They come `after` any cells that gave these `advanced` scores."""
         evidence = self.evidence(probabilities, multi_label=multi_label)
         if after is not None:
-            evidence[0] += np.einsum("ma,mab->mb", _as_chains(after[None], multi_label)[0], self.transitions)
+            evidence[0] += self._next(after)
         paths = _best_paths(evidence, self.transitions)
         return paths == (1 if multi_label else np.arange(probabilities.shape[1]))

@@ -127,6 +127,7 @@ class CellLabeller(Labeller):
         self._ahead = max(round(LOOK_AHEAD_SECONDS * rate / self._cell), 1)
         self._settled, self._past = 0, deque[torch.Tensor](maxlen=temporal.model.network.reach)
         self._state: np.ndarray | None = None
+        self._totals: np.ndarray | None = None  # every state stays possible, or one wrong turn would hold for long
         self._run = torch.zeros(0), 0  # the sum of the features of the settled cells in that state, and their number
 
     def _after(self, frame: np.ndarray) -> list[Verdict]:
@@ -149,7 +150,8 @@ class CellLabeller(Labeller):
     def _settle(self, count: int) -> list[Verdict]:
         model, features, verdicts = self._temporal.model, self._open_cells(), []
         found = model.probabilities(torch.cat([*(each[None] for each in self._past), features]))[len(self._past) :]
-        states = model.smoothing.states(found, multi_label=model.calibration.several, after=self._state)
+        states = model.smoothing.states(found, multi_label=model.calibration.several, after=self._totals)
+        self._totals = model.smoothing.advanced(self._totals, found[:count], multi_label=model.calibration.several)
         for index, (state, own) in enumerate(zip(states[:count], features, strict=False)):
             is_same = self._state is not None and (state == self._state).all()
             self._run = (self._run[0] + own, self._run[1] + 1) if is_same else (own.float(), 1)
