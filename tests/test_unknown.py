@@ -64,17 +64,39 @@ def test_the_similarity_is_the_cosine_to_the_nearest_centred_class_mean(seed):
 
 @pytest.mark.parametrize("n_held_out", [6, 30, 200])
 def test_few_known_videos_fall_under_the_bar(n_held_out):
-    draws = torch.rand(2000, n_held_out + 1, generator=torch.Generator().manual_seed(0))
-    assert np.mean([row[0] < bar_of(row[1:]) for row in draws]) < (0.05 if n_held_out > 20 else 0.11)
+    """The similarities spread as those of held-out gestures do."""
+    draws = torch.randn(2000, n_held_out + 1, generator=torch.Generator().manual_seed(0)).mul(0.45).exp() / 6
+    assert np.mean([row[0] < bar_of(row[1:]) for row in draws]) < (0.05 if n_held_out > 20 else 0.1)
 
 
-def test_weizmann_scenes_with_no_actor_get_no_label(real_data, tmp_path):
+@pytest.fixture(scope="module")
+def weizmann(real_data, tmp_path_factory):
+    """A default model of four classes, which has not seen the person `moshe`."""
+    folder, others = tmp_path_factory.mktemp("weizmann"), shutil.ignore_patterns("moshe*")
     for name in ("bend", "jack", "walk", "wave2"):
-        shutil.copytree(real_data / "weizmann" / name, tmp_path / "videos" / name)
-    model = actrec.fit(tmp_path / "videos", cache_dir=tmp_path / "cache")
+        shutil.copytree(real_data / "weizmann" / name, folder / "videos" / name, ignore=others)
+    return actrec.fit(folder / "videos", cache_dir=folder / "cache")
+
+
+def test_real_scenes_with_no_actor_get_no_label(weizmann, real_data):
     for name in ("grain", "pan"):
-        assert model.predict(real_data / f"faults/{name}_no_actor.mp4").label is None
-    assert model.predict(real_data / "faults/clean.mp4").label
+        assert weizmann.predict(real_data / f"faults/{name}_no_actor.mp4").label is None
+        assert not any(each.label for each in weizmann.timeline(real_data / f"faults/{name}_no_actor.mp4"))
+
+
+def test_real_actors_side_by_side_or_small_in_a_large_frame_get_their_labels(weizmann, real_data, tmp_path):
+    jack, walk = (list(weizmann.reader.frames(real_data / f"weizmann/{x}/moshe_{x}.avi")) for x in ("jack", "walk"))
+    both = weizmann.predict_regions(
+        list(map(np.hstack, zip(jack, walk, strict=False))), ["0,0,180,144", "180,0,180,144"]
+    )
+    assert [each.label for each in both.values()] == ["jack", "walk"]
+    small = [
+        np.pad(
+            cv2.resize(x, (96, 76), interpolation=cv2.INTER_AREA), ((504, 500), (912, 912), (0, 0)), constant_values=90
+        )
+        for x in jack[:50]
+    ]
+    assert weizmann.predict(write_video(tmp_path / "large.mp4", small), region=(912, 504, 96, 76)).label == "jack"
 
 
 def test_ranking_puts_the_strange_first_and_its_copy_later(run, tmp_path, capsys):

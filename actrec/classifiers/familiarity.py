@@ -13,6 +13,7 @@ from actrec.core.linalg import combine
 from actrec.encoders.pca import PCA, Projection
 
 REFUSED_SHARE = 0.04  # of videos of known classes
+USUAL_BAR = 0.45  # of the median
 MOST_BAR = 0.6  # of the median: videos that are all alike must not make any small difference strange
 BLOCK_ROWS = 256
 
@@ -34,10 +35,17 @@ def _cosines(axes: PCA | Projection, vectors: Tensor) -> Tensor:
 
 
 def bar_of(similarities: Tensor, share: float = REFUSED_SHARE) -> float:
-    """What a further one of these would fall short of with that chance. With too few to tell, it is lower than all."""
-    rank, ordered = share * (len(similarities) + 1), similarities.sort().values
-    bar = ordered[int(rank) - 1] if rank >= 1 else ordered[0].clamp(min=0) * rank**0.25
-    return min(float(bar), MOST_BAR * float(ordered.median()))
+    """What a further one of these would fall short of with that chance.
+
+    With too few to tell, it lies between somewhat less than the least of them, and what is usual in larger sets.
+    """
+    rank, ordered, median = (
+        share * (len(similarities) + 1),
+        similarities.sort().values.tolist(),
+        float(similarities.median()),
+    )
+    guess = (max(ordered[0], 0) * rank**0.25 * USUAL_BAR * max(median, 0)) ** 0.5
+    return min(ordered[int(rank) - 1] if rank >= 1 else guess, MOST_BAR * median)
 
 
 class Familiarity(nn.Module):

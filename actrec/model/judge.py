@@ -11,7 +11,7 @@ from actrec.classifiers.familiarity import Familiarity
 from actrec.model.answers import Judgement
 from actrec.model.branch import Branch, fused
 
-WINDOW_LENIENCE = 0.7  # a window may hold the end of one action and the start of the next
+LEAST_WINDOW_BAR = 0.5  # of a clip's
 
 
 class Judge(NamedTuple):
@@ -35,7 +35,7 @@ class Judge(NamedTuple):
     def window(self, rows: Sequence[Between], frames: range) -> Judgement | None:
         """None if it has no descriptors, and the model knows nothing still.
 
-        A shorter window is noisier. Its similarity falls with at most the root of its share of a clip, as the bar does.
+        A short window is noisy. Its similarity falls with about the root of its share of a clip, as the bar does.
         """
         vectors = [branch.encoder([within(own, frames)]) for branch, own in zip(self.branches, rows, strict=True)]
         if (
@@ -44,5 +44,5 @@ class Judge(NamedTuple):
         ):
             return None
         spare = self.branches[0].features.base.least_frames - 1
-        share = min(max(len(frames) - spare, 1) / max(self.clip_frames - spare, 1), 1)
-        return self.vector(vector, WINDOW_LENIENCE * share**0.5)
+        share = max(len(frames) - spare, 1) / max(self.clip_frames - spare, 1)
+        return self.vector(vector, min(max(share**0.5, LEAST_WINDOW_BAR), 1))

@@ -12,6 +12,7 @@ from actrec.temporal.scores import run_edges
 from actrec.video.regions import Region
 
 OVERLAP = 4
+KEEPING_BAR = 0.7  # a label must reach the bar once, and this share throughout: a window may hold two actions
 
 
 class _Span(NamedTuple):
@@ -40,7 +41,7 @@ class Cell(NamedTuple):
 
     frames: range
     scores: np.ndarray | None
-    is_unlike: bool = False
+    familiarity: float = math.inf
 
 
 # For each window, its probabilities and its familiarity, which is under 1 if it is unlike every class.
@@ -62,7 +63,7 @@ def _vote(stretch: range, length: int, judge: Judge) -> Iterator[Cell]:
         else:
             weights = length / 2 - np.abs(starts[over.start : over.stop] - level) + 1e-6
             scores, familiarity = (np.average([vote[field] for vote in votes], 0, weights) for field in (0, 1))
-            yield Cell(range(first, stop), scores, bool(familiarity < 1))
+            yield Cell(range(first, stop), scores, float(familiarity))
 
 
 def cells(stretches: Sequence[range], n_frames: int, length: int, judge: Judge) -> Iterator[Cell]:
@@ -90,11 +91,13 @@ class Timeline(NamedTuple):
     @classmethod
     def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float]) -> "Timeline":
         """`seconds` are those of the frames, and of the last one's end."""
-        frames, rows, unlike = zip(*found, strict=True)
+        frames, rows, familiarity = zip(*found, strict=True)
         shown = task.targets(() if row is None else task.predicted(row.tolist()) for row in rows)
         scores = np.array([np.full(len(task.classes), np.nan) if row is None else row for row in rows])
         edges = np.take(seconds, [*(each.start for each in frames), frames[-1].stop])
-        return cls(edges, shown, scores).without(np.array(unlike))
+        starts = run_edges(shown)
+        best = np.maximum.reduceat(familiarity, starts[:-1]).repeat(np.diff(starts))
+        return cls(edges, shown, scores).without((best < 1) | (np.array(familiarity) < KEEPING_BAR))
 
     def without(self, unlike: np.ndarray) -> "Timeline":
         return self._replace(shown=self.shown & ~unlike[:, None], unlike=unlike)

@@ -16,6 +16,7 @@ from actrec.model.live.changes import Verdict
 from actrec.model.live.rows import LiveRows
 from actrec.model.timelines import Temporal
 from actrec.temporal.cells import REACHES, Encoding, Footage
+from actrec.temporal.timeline import KEEPING_BAR
 from actrec.video.activity import MIN_SECONDS, ChangeDetector
 
 FIRST_HOP_SECONDS, HOP_SECONDS = 0.1, 0.3
@@ -62,11 +63,13 @@ class WindowLabeller(Labeller):
         self._detector, self._least = ChangeDetector(rate), max(x.features.base.least_frames for x in judge.branches)
         self._began, self._changed, self._moves, self._due = 0, -np.inf, False, 0
         self._votes, self._has_label = deque[Judgement](maxlen=VOTES), False
+        self._labels: tuple[str, ...] = ()
 
     def _begin(self, frame: int, *, moves: bool) -> None:
         self._began, self._moves, self._has_label = frame, moves, False
         self._due = frame + min(self._least + SPARE_FRAMES, self._length)
         self._votes.clear()
+        self._labels = ()
 
     def _after(self, frame: np.ndarray) -> list[Verdict]:
         now, verdicts = self.n_frames, []
@@ -96,10 +99,14 @@ class WindowLabeller(Labeller):
         self._votes.append(found)
         weights = np.arange(1, len(self._votes) + 1)
         scores, familiarity = (np.average([x[field] for x in self._votes], 0, weights) for field in (0, 1))
-        if is_early and (len(self._votes) < VOTES or familiarity < 1):
+        labels = self._task.predicted(scores.tolist())
+        is_unlike = familiarity < (KEEPING_BAR if set(labels) == set(self._labels) else 1)
+        if is_early and (len(self._votes) < VOTES or is_unlike):
             return []
-        self._has_label = True
-        labels, note = ((), UNLIKE) if familiarity < 1 else (self._task.predicted(scores.tolist()), None)
+        if is_unlike and self._labels and familiarity >= KEEPING_BAR:  # one action is giving way to another
+            return []
+        labels, note = ((), UNLIKE) if is_unlike else (labels, None)
+        self._has_label, self._labels = True, labels
         return [Verdict(start, labels, scores.tolist(), note)]
 
 
