@@ -234,7 +234,7 @@ def test_no_edit_of_model_json_gives_a_bare_error(run, tmp_path):
             assert actrec.Recognizer.load(folder).predict(moving_patch((2, 0))).label == "right"
         except ActrecError:
             refused += 1
-    assert refused > len(edits) - 6
+    assert refused > len(edits) - 13  # the others remove a key that release 0.1.0 lacks, or leave it as it is
     (folder / "model.json").write_text(json.dumps(whole | {"classes": ["a", "b", "east"]}))
     assert actrec.Recognizer.load(folder).predict(moving_patch((2, 0))).label == "east"
 

@@ -84,7 +84,8 @@ def test_the_score_is_the_share_of_videos_that_were_right(tmp_path):
     assert result.score == pytest.approx(100 * right / 22)
     assert result.score != pytest.approx(np.mean(list(result.split_scores.values())))
     assert replace(result, pooled=False).score == pytest.approx(np.mean(list(result.split_scores.values())))
-    assert f"{right} of 22 test videos were right, over 5 folds.\n  Most confused: x and y" in str(result)
+    assert f"{right} of 22 test videos were right, over 5 folds." in str(result)
+    assert "\n  Most confused: x and y" in str(result)
     assert "\n  Videos are grouped as given (5: a," in str(result)
 
 

@@ -28,7 +28,7 @@ from actrec.features.idt import IDT
 from actrec.temporal.model import TemporalModel
 from actrec.video.reader import VideoReader
 from tests.runs import call, read_run
-from tests.videos import USUAL, moving_patch, write_recordings, write_video
+from tests.videos import USUAL, moving_patch, recording, write_recordings, write_video
 
 QUICK = {"width": 16, "layers": 3, "axes": 16, "epochs": 8, "learning_rate": 0.01}
 OVERRIDES = ["encoder.n_components=8", "features.strides=[1]", "classifier=svm", "workers=1", "logger.mode=disabled"]
@@ -159,7 +159,7 @@ def test_fusion_with_a_backbone_and_a_codebook(rows, backbones, tmp_path):
     others = {"encoder": HFV(n_words=8), "fuse": {"network": {"features": network, "encoder": Average()}}}
     result, model = actrec.train(Table(root=table(tmp_path, rows[:18]), split=1), **quick(tmp_path, **others))
     assert result.timeline.scores["accuracy"] > 80
-    assert model.predict(moving_patch((1.5, 0), seed=50, n_frames=30)).label == "right"
+    assert model.predict(recording([("right", 30)], seed=50)).label == "right"
 
 
 def test_nothing_is_fitted_on_the_held_out_time(rows, tmp_path):

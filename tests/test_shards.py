@@ -28,13 +28,13 @@ def test_shards_divide_each_phase_and_leave_nothing_to_the_next(tiny_set, tmp_pa
     grid = [*GRID, *extra, "trainer.max_epochs=2", "classifier.depth=2"]
     sweep(tiny_set / "train", tmp_path / "whole", *grid)
     jobs = spy(monkeypatch, Shard, "train", lambda self, phase: (phase, self._share.number))
-    extracted = spy(monkeypatch, DescriptorStore, "extract", lambda *_: jobs[-1])
+    extracted = spy(monkeypatch, DescriptorStore, "writing", lambda *_: jobs[-1])
     trained = spy(monkeypatch, VectorGroup, "_run", lambda *_: jobs[-1])
     sweep(tiny_set / "train", tmp_path, *grid, "shards=3")
     assert results(tmp_path) == results(tmp_path / "whole")
     assert set(extracted) == {("extract", number) for number in range(3)}
     assert set(trained) == {("train", number) for number in range(3)}
-    assert extra != ["dataset.split=all"] or len(extracted) == 15
+    assert extra != ["dataset.split=all"] or len(extracted) == 15 * 4  # one for each stride
 
 
 def test_jobs_that_want_one_entry_compute_it_once(tmp_path):

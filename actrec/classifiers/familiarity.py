@@ -13,6 +13,7 @@ from actrec.core.linalg import combine
 from actrec.encoders.pca import PCA, Projection
 
 REFUSED_SHARE = 0.04  # of videos of known classes
+FEW_HELD_OUT = 6  # fewer show too little of how videos vary, and the bar falls with their number
 USUAL_BAR = 0.45  # of the median
 MOST_BAR = 0.6  # of the median: videos that are all alike must not make any small difference strange
 BLOCK_ROWS = 256
@@ -45,6 +46,7 @@ def bar_of(similarities: Tensor, share: float = REFUSED_SHARE) -> float:
         float(similarities.median()),
     )
     guess = (max(ordered[0], 0) * rank**0.25 * USUAL_BAR * max(median, 0)) ** 0.5
+    guess *= min(len(ordered) / FEW_HELD_OUT, 1)
     return min(ordered[int(rank) - 1] if rank >= 1 else guess, MOST_BAR * median)
 
 

@@ -16,6 +16,8 @@ from actrec.encoders.gmm import GMM
 from actrec.encoders.pca import PCA
 from actrec.nn.base import PoolingLayer, listed
 
+MOST_LOG = 36  # one large step would otherwise take a weight or a variance out of float32's range
+
 _OPTIONS = ("sta", "double_norm", "pyramid", "spatial")
 
 
@@ -35,7 +37,9 @@ class _Parameters(nn.Module):
         return x if self.mean is None else nn.functional.linear(x - self.mean, self.components)  # type: ignore[arg-type]
 
     def mixture(self) -> GMM:
-        return GMM(self.log_weights.softmax(0), self.means, self.log_variances.exp(), precision=self.means.dtype)
+        logs = self.log_weights.log_softmax(0), self.log_variances
+        weights, variances = (each.clamp(-MOST_LOG, MOST_LOG).exp() for each in logs)
+        return GMM(weights, self.means, variances, precision=self.means.dtype)
 
     def pca(self) -> PCA:
         if self.mean is None or self.components is None:
