@@ -33,7 +33,9 @@ def builder_for(choices):
 
 def assert_predicts_as_in_the_run(folder, rows, **options):
     model = Recognizer.load(shutil.move(folder / "run/model", folder / "moved"), **options)
-    for row, ((scores, *_), _) in zip(rows, model.score_all([VideoFile(Path(row["path"])) for row in rows]), strict=True):
+    for row, ((scores, *_), _) in zip(
+        rows, model.score_all([VideoFile(Path(row["path"])) for row in rows]), strict=True
+    ):
         assert scores == pytest.approx([float(row[name]) for name in model.classes], abs=1e-4)
     return model
 
