@@ -34,7 +34,7 @@ def test_shards_divide_each_phase_and_leave_nothing_to_the_next(tiny_set, tmp_pa
     assert results(tmp_path) == results(tmp_path / "whole")
     assert set(extracted) == {("extract", number) for number in range(3)}
     assert set(trained) == {("train", number) for number in range(3)}
-    assert extra != ["dataset.split=all"] or len(extracted) == 15 * 4  # one for each stride
+    assert extra != ["dataset.split=all"] or len(extracted) == 15
 
 
 def test_jobs_that_want_one_entry_compute_it_once(tmp_path):

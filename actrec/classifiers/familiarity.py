@@ -13,7 +13,7 @@ from actrec.core.linalg import combine
 from actrec.encoders.pca import PCA, Projection
 
 REFUSED_SHARE = 0.04  # of videos of known classes
-FEW_HELD_OUT = 6  # fewer show too little of how videos vary, and the bar falls with their number
+FEW_HELD_OUT = 7  # fewer show too little of how videos vary, and the bar falls with their number
 USUAL_BAR = 0.45  # of the median
 MOST_BAR = 0.6  # of the median: videos that are all alike must not make any small difference strange
 BLOCK_ROWS = 256

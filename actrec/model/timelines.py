@@ -133,4 +133,4 @@ class Watched:
             return self.judge.window(seen.rows, frames)
 
         cells = timeline.cells(stretches, n_frames, self.length, lambda windows: list(self.pool.map(judge, windows)))
-        return Timeline.voted(cells, self.task, reader.seconds_of(seen.info, range(n_frames + 1)))
+        return Timeline.voted(cells, self.task, reader.seconds_of(seen.info, range(n_frames + 1)), self.length)

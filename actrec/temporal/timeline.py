@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from actrec.core.task import NO_ACTION, UNLIKE, Task
-from actrec.temporal.scores import run_edges
+from actrec.temporal.scores import run_edges, runs
 from actrec.video.regions import Region
 
 OVERLAP = 4
@@ -89,15 +89,20 @@ class Timeline(NamedTuple):
     unlike: np.ndarray | None = None
 
     @classmethod
-    def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float]) -> "Timeline":
-        """`seconds` are those of the frames, and of the last one's end."""
+    def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float], window: int = 0) -> "Timeline":
+        """`seconds` are those of the frames, and of the last one's end.
+
+        A dip in familiarity that lasts under half a `window`, in frames, rests on too few windows to end a label.
+        """
         frames, rows, familiarity = zip(*found, strict=True)
         shown = task.targets(() if row is None else task.predicted(row.tolist()) for row in rows)
         scores = np.array([np.full(len(task.classes), np.nan) if row is None else row for row in rows])
-        edges = np.take(seconds, [*(each.start for each in frames), frames[-1].stop])
-        starts = run_edges(shown)
+        edges, starts = np.array([*(each.start for each in frames), frames[-1].stop]), run_edges(shown)
         best = np.maximum.reduceat(familiarity, starts[:-1]).repeat(np.diff(starts))
-        return cls(edges, shown, scores).without((best < 1) | (np.array(familiarity) < KEEPING_BAR))
+        unlike = best < 1
+        for start, stop in runs(np.array(familiarity) < KEEPING_BAR).tolist():
+            unlike[start:stop] |= 2 * (edges[stop] - edges[start]) >= window
+        return cls(np.take(seconds, edges), shown, scores).without(unlike)
 
     def without(self, unlike: np.ndarray) -> "Timeline":
         return self._replace(shown=self.shown & ~unlike[:, None], unlike=unlike)
