@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from actrec.core.descriptors import Descriptors
     from actrec.core.errors import ActrecError
     from actrec.features.idt.drawing import draw
+    from actrec.model.named import from_names
     from actrec.model.recognizer import Recognizer
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "draw",
     "evaluate",
     "fit",
+    "from_names",
     "train",
     "vector_data",
 ]
@@ -31,6 +33,7 @@ _MODULES = {
     "Descriptors": "core.descriptors",
     "Recognizer": "model.recognizer",
     "draw": "features.idt.drawing",
+    "from_names": "model.named",
 }
 
 

@@ -23,6 +23,7 @@ from actrec.core.hardware import choose_device
 from actrec.core.ownership import Kind, OutputFolder
 from actrec.core.settings import describe, faults_of
 from actrec.datasets.base import Source
+from actrec.datasets.descriptions import check_described, read_descriptions
 from actrec.datasets.listed import Data, source_for
 from actrec.datasets.table import Table
 from actrec.encoders.base import Encoder
@@ -38,6 +39,7 @@ from actrec.training.disk import within_the_disk
 from actrec.training.end_to_end import EndToEnd
 from actrec.training.experiment import Experiment
 from actrec.training.inputs import OUTLINE_NAME, InputSettings
+from actrec.training.names import text_reader
 from actrec.training.overview import Overview, overview
 from actrec.training.recordings import RecordingExperiment
 from actrec.training.transfer import Transfer, TransferSettings
@@ -57,6 +59,8 @@ class Settings(InputSettings):
 
     encoder: Encoder = Field(default_factory=FisherEncoder)
     classifier: Annotated[Classifier, BeforeValidator(as_classifier)] = Field(default_factory=HybridClassifier)
+    descriptions: dict[str, str] | Path | None = None
+    learning_curve: bool = False
     temporal: TemporalModel = Field(default_factory=TemporalModel)
     transfer: TransferSettings | None = None
     end_to_end: EndToEnd | None = None
@@ -106,6 +110,12 @@ def build(
     device, features = choose_device(settings.device, gpu=gpu), settings.loaded_features(gpu)
     transfer = Transfer(settings.transfer, features[MAIN]) if settings.transfer else None
     extractions = settings.extractions(source, features, scored=scored, processes=processes, cut_for=cut_for)
+    descriptions = read_descriptions(settings.descriptions) if settings.descriptions else {}
+    check_described(descriptions, extractions[MAIN].checked_videos.dataset.task.classes)
+    if descriptions and (
+        OUTLINE_NAME in extractions or not any(map(text_reader, features.values(), encoders.values()))
+    ):
+        raise ActrecError("descriptions need clips, and a backbone that reads text. Use experiment=fusion.")
     arguments = {name: value for name, value in settings.trainer.items() if name not in CLASSIFIERS_OWN}
     outline = extractions.pop(OUTLINE_NAME, None)
     kind: Any = partial(RecordingExperiment, outline=outline, temporal=settings.temporal) if outline else Experiment
@@ -113,6 +123,8 @@ def build(
         checked_videos=extractions[MAIN].checked_videos,
         extractions=extractions,
         encoders=encoders,
+        descriptions=descriptions,
+        wants_learning_curve=settings.learning_curve,
         transfer=transfer,
         end_to_end=settings.end_to_end,
         trainer=TrainerOptions(arguments, folder=settings.folder),

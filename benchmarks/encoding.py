@@ -158,7 +158,7 @@ def _with_codebooks(
 
 
 def vlad(material: Material) -> Iterator[Row]:
-    encoder = material.fitted(VLAD(codebook="global", n_words=256))
+    encoder = material.fitted(VLAD(codebook="global", n_words=256, intra=False))
     yield from _against(
         material, "VLAD", encoder, {"VLFeat": (partial(_with_codebooks, encoder, peers.vlfeat_vlad), 3)}
     )

@@ -19,6 +19,8 @@ cache_precision: auto # uint4, uint8 or float32; auto: uint4 for DAFS, and other
 cache_descriptors: auto # false: encode while extracting, and store only the vectors; auto: if the disk is too small
 boxes_dir: null # a folder of .bb files, to keep people out of the camera's motion
 train_per_class: null # a number: train on only so many videos of each class
+descriptions: null # a file with lines `class: sentence`, which experiment=fusion reads in place of those names
+learning_curve: false # true: also report the score from 1, 2, 4... videos a class
 codebook_words: 200 # the global codebook's size, for the encoders that use the agglomerative one
 decoder: pyav # or decord
 workers: null # null: one for each core

@@ -6,8 +6,9 @@ import timm
 import torch
 from pydantic.dataclasses import dataclass
 from safetensors.torch import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import nn
-from transformers import XCLIPConfig, XCLIPModel
+from transformers import SiglipConfig, SiglipModel, VJEPA2Config, VJEPA2ForVideoClassification, XCLIPConfig, XCLIPModel
 
 from actrec.core.settings import STRICT
 from actrec.features.deep.backbone import unit_channel
@@ -78,13 +79,43 @@ def write_hara(path, depths=(3, 4, 23, 3)):
     return state
 
 
+SMALL = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+WORDS = ["<pad>", "<unknown>", "a", "person", "left", "right", "down", "moving", "<end>"]
+TEXT = {**SMALL, "vocab_size": len(WORDS), "max_position_embeddings": 12, "bos_token_id": 0, "pad_token_id": 0}
+
+
+def write_tokenizer(folder, padded_length=None):
+    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "<unknown>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing("$A <end>", special_tokens=[("<end>", len(WORDS) - 1)])
+    if padded_length:
+        tokenizer.enable_padding(length=padded_length)
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def write_siglip(folder):
+    torch.manual_seed(0)
+    vision, text = {**SMALL, "image_size": 32}, {**TEXT, "eos_token_id": len(WORDS) - 1}
+    (model := SiglipModel(SiglipConfig(text_config=text, vision_config=vision))).save_pretrained(folder)
+    write_tokenizer(folder, TEXT["max_position_embeddings"])
+    return model.eval()
+
+
+def write_vjepa(folder):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2, "num_pooler_layers": 1}
+    predictor = {"pred_hidden_size": 12, "pred_num_hidden_layers": 1, "pred_num_attention_heads": 1}
+    (model := VJEPA2ForVideoClassification(VJEPA2Config(**sizes, **predictor, crop_size=32))).save_pretrained(folder)
+    return model.eval()
+
+
 def write_xclip(folder):
     torch.manual_seed(0)
-    small = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
     across = {"mit_hidden_size": 16, "mit_intermediate_size": 24, "mit_num_attention_heads": 2}
-    vision = {**small, **across, "image_size": 64, "num_frames": 4}
-    model = XCLIPModel(XCLIPConfig(text_config=small, vision_config=vision, projection_dim=16, prompt_layers=1))
+    vision, text = {**SMALL, **across, "image_size": 64, "num_frames": 4}, {**TEXT, "eos_token_id": 2}
+    model = XCLIPModel(XCLIPConfig(text_config=text, vision_config=vision, projection_dim=16, prompt_layers=1))
     model.save_pretrained(folder)
+    write_tokenizer(folder)
     return model.eval()
 
 
@@ -108,6 +139,8 @@ def write_kinetics(path, name):
 def write_all(folder):
     write_hara(folder / "hara.pth", (3, 4, 6, 3))
     write_xclip(folder / "xclip")
+    write_siglip(folder / "siglip")
+    write_vjepa(folder / "vjepa")
     write_timm(folder / "resnet50.safetensors", "resnet50")
     write_timm(folder / "test_vit.safetensors", "test_vit")
     write_kinetics(folder / "x3d.pyth", "x3d_xs")
@@ -115,6 +148,8 @@ def write_all(folder):
         "resnext101": ["hara.pth", "features.depth=50", "features.finetune=false"],
         "st_resnet": ["resnet50.safetensors", "features.finetune=false"],
         "xclip": ["xclip"],
+        "siglip2": ["siglip"],
+        "vjepa2": ["vjepa", "features.size=32"],
         "timm": ["test_vit.safetensors", "features.name=test_vit"],
         "kinetics": ["x3d.pyth", "features.name=x3d_xs"],
     }

@@ -11,14 +11,16 @@ import timm
 import torch
 from safetensors.torch import load_file, save_file
 from torch.nn import functional
-from transformers import VideoMAEImageProcessor, XCLIPModel
+from transformers import AutoTokenizer, VideoMAEImageProcessor, XCLIPModel
 
 from actrec.core.errors import ActrecError
 from actrec.features.deep.image import TimmModel
 from actrec.features.deep.inference import for_inference
 from actrec.features.deep.kinetics import MODELS, KineticsModel, pytorchvideo
 from actrec.features.deep.resnext import ResNeXt3D, pytorchvideo_name
+from actrec.features.deep.siglip import SigLIP
 from actrec.features.deep.stresnet import STResNet
+from actrec.features.deep.vjepa import VJEPA2
 from actrec.features.deep.weights import read_weights
 from actrec.features.deep.xclip import XCLIP
 from actrec.video.reader import VideoReader
@@ -202,6 +204,38 @@ def test_real_xclip_on_a_real_video_agrees_with_its_published_preprocessing(hub,
     pixels = VideoMAEImageProcessor.from_pretrained(name)(frames[::8], return_tensors="pt").pixel_values
     expected = video_features(XCLIPModel.from_pretrained(name, use_kernels=False), pixels)[0]
     assert functional.cosine_similarity(first_descriptor(XCLIP(), frames), expected, dim=0) > 0.99
+
+
+def test_siglip_is_the_mean_and_change_of_the_librarys_image_embeddings(tmp_path):
+    model, frames = stand_ins.write_siglip(tmp_path), noise(33, 32)
+    pixels = torch.tensor(frames[::16]).permute(0, 3, 1, 2) / 127.5 - 1
+    first, middle, last = functional.normalize(model.get_image_features(pixel_values=pixels).pooler_output)
+    expected = torch.cat([(first + middle + last) / 3, 1.4 * (last - first)])
+    assert_same_direction(first_descriptor(SigLIP(weights=str(tmp_path), dtype="float32"), frames), expected)
+
+
+def test_vjepa_gives_what_its_classifier_reads(tmp_path):
+    model, frames, read = stand_ins.write_vjepa(tmp_path), noise(61, 32), []
+    model.classifier.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
+    model(standard(frames[::4])[None])
+    assert_same_direction(first_descriptor(VJEPA2(weights=str(tmp_path), size=32, dtype="float32"), frames), read[0])
+
+
+@pytest.mark.parametrize(("kind", "write"), [(XCLIP, stand_ins.write_xclip), (SigLIP, stand_ins.write_siglip)])
+def test_text_gives_the_librarys_embedding_whatever_its_company_or_length(tmp_path, kind, write):
+    model, backbone = write(tmp_path), kind(weights=str(tmp_path), dtype="float32")
+    found = backbone.text_vectors(["A person moving LEFT", "down", "left " * 99])
+    for vector, tokens in zip(found, ([2, 3, 7, 4, 8], [6, 8], [4] * 11 + [8]), strict=True):
+        padded = torch.tensor([tokens + [0] * (12 - len(tokens)) * (kind is SigLIP)])
+        assert not vector[32:].any()
+        assert_same_direction(vector[:32], model.get_text_features(input_ids=padded).pooler_output)
+
+
+def test_real_xclip_reads_text_as_its_published_tokenizer_does(hub):
+    name, texts = hub("microsoft/xclip-base-patch32"), ["Climbing stairs", "a man's café, 2 cups!"]
+    tokens = AutoTokenizer.from_pretrained(name)(texts, padding=True, return_tensors="pt")
+    expected = XCLIPModel.from_pretrained(name, use_kernels=False).get_text_features(**tokens).pooler_output
+    torch.testing.assert_close(XCLIP(dtype="float32").text_vectors(texts), functional.normalize(expected))
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_convnext", "test_efficientnet"])

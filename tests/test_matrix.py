@@ -40,7 +40,7 @@ def assert_predicts_as_in_the_run(folder, rows, **options):
     return model
 
 
-@pytest.mark.parametrize("kind", ["idt", "resnext101", "st_resnet", "xclip", "timm", "kinetics"])
+@pytest.mark.parametrize("kind", ["idt", "resnext101", "st_resnet", "xclip", "siglip2", "vjepa2", "timm", "kinetics"])
 def test_every_encoder_and_classifier_takes_these_features(kind, backbones, tmp_path):
     write_classes(tmp_path / "videos/train", 2)
     write_classes(tmp_path / "videos/test", 1, first_seed=100)
@@ -60,25 +60,21 @@ def test_every_encoder_and_classifier_takes_these_features(kind, backbones, tmp_
 
 def fused_with(backbones, folder):
     weights = shutil.copytree(backbones["xclip"][1].partition("=")[2], folder / "my (weights)")
-    return [
-        "experiment=fusion",
-        f"fuse.backbone.features.weights={weights}",
-        "classifier.candidates.hybrid_pca.width=32",
-    ]
+    return ["experiment=fusion", f"fuse.backbone.features.weights={weights}", "~fuse.siglip"]
 
 
 @pytest.mark.parametrize("cached", ["true", "false"])
-def test_a_fusion_of_three_trusts_the_useful_branch_and_saves_as_one_model(tiny_set, tmp_path, backbones, cached):
+def test_a_fusion_of_three_keeps_only_the_useful_branch(tiny_set, tmp_path, backbones, cached):
     third = ["+features@fuse.still.features=timm", "+encoder@fuse.still.encoder=vq"]
     third += [each.replace("features.", "fuse.still.features.", 1) for each in backbones["timm"][1:]]
-    metrics, rows = train(tiny_set, tmp_path, *fused_with(backbones, tmp_path), *third, f"cache_descriptors={cached}")
+    best = ["classifier=best", "classifier.candidates.hybrid_pca.width=32", f"cache_descriptors={cached}"]
+    metrics, rows = train(tiny_set, tmp_path, *fused_with(backbones, tmp_path), *third, *best)
     assert metrics["score"] == 100
     assert any("The classifier is" in note for note in metrics["notes"])
     for gone in ("cache", "my (weights)"):
         shutil.rmtree(tmp_path / gone)
-    weights = [branch.weight for branch in assert_predicts_as_in_the_run(tmp_path, rows[:2]).branches]
-    assert sum(weights) == pytest.approx(1)
-    assert weights[0] > weights[2]
+    [kept] = assert_predicts_as_in_the_run(tmp_path, rows[:2]).branches
+    assert (kept.features.base.channels[0].name, kept.weight) == ("trajectory", 1)
 
 
 def test_no_choice_depends_on_the_test_videos(tiny_set, tmp_path, backbones):

@@ -3,7 +3,7 @@
 import json
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from types import MappingProxyType
 from typing import NamedTuple
@@ -31,7 +31,8 @@ class TrainingSet(NamedTuple):
 
     Each of the `folds`, if there are any, indexes rows on which a classifier may make its choices before it refits on
     all. `inherited` holds the tensors of another classifier to start from. `unseen` holds the same videos' vectors from
-    encoders that were fitted without the first fold, if that makes a difference.
+    encoders that were fitted without the first fold, if that makes a difference. `priors` gives weights (c, d) that
+    score the classes with no training, one set for each backbone that reads their names.
     """
 
     vectors: Tensor
@@ -41,6 +42,7 @@ class TrainingSet(NamedTuple):
     inherited: State = MappingProxyType({})
     unseen: Tensor | None = None
     trainer: TrainerOptions = TrainerOptions()
+    priors: Callable[[], Sequence[Tensor]] = list
 
     def vectors_without(self, fold: int) -> Tensor:
         """Every video's vector, for use while this fold is held out."""

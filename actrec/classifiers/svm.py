@@ -27,15 +27,21 @@ DEFAULT_C = 100.0
 Choices = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
-def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's coefficients (c, n) on the training videos, and its bias (c,).
+def learnt_from(squares: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The rows to train on, from the vectors' squared lengths (n,).
 
     Zero vectors are left out if they can be: a single still video would fix every bias in favour of its class.
     """
+    used = np.flatnonzero(squares)
+    return used if (targets[used].any(0) & ~targets[used].all(0)).all() else np.arange(len(targets))
+
+
+def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's coefficients (c, n) on the training videos, and its bias (c,)."""
     from sklearn import config_context, svm  # noqa: PLC0415 (prediction does without scikit-learn's import time)
 
-    coefficients, used = np.zeros(targets.T.shape), np.flatnonzero(kernel.diagonal())
-    if len(used) < len(targets) and (targets[used].any(0) & ~targets[used].all(0)).all():
+    coefficients, used = np.zeros(targets.T.shape), learnt_from(kernel.diagonal(), targets)
+    if len(used) < len(targets):
         coefficients[:, used], bias = solve_dual(kernel[np.ix_(used, used)], targets[used], c)
         return coefficients, bias
 
@@ -64,7 +70,7 @@ def held_out_scores(kernels: np.ndarray, targets: np.ndarray, folds: Sequence[np
     return scores
 
 
-def _listed(choices: float | Sequence[float]) -> Sequence[float]:
+def listed(choices: float | Sequence[float]) -> Sequence[float]:
     return choices if isinstance(choices, Sequence) else [choices]
 
 
@@ -147,7 +153,7 @@ class LinearSVM(_SVM):
 
     @property
     def _grid(self) -> dict[str, Sequence[float]]:
-        return {"C": _listed(self.C)}
+        return {"C": listed(self.C)}
 
     def _kernel(self, products: Tensor, settings: Sequence[float]) -> Tensor:
         return products
@@ -167,7 +173,7 @@ class LinearSVM(_SVM):
         """`held_out_scores` for several versions (n, d) of the same videos."""
         n = len(targets)
         kernels = gram(torch.cat(list(versions)), device)[:, :n].reshape(-1, n, n).cpu().numpy()
-        return held_out_scores(kernels, targets, folds, _listed(self.C)[0])
+        return held_out_scores(kernels, targets, folds, listed(self.C)[0])
 
 
 def _gaussian(products: Tensor, row_squares: Tensor, column_squares: Tensor, gamma: float | Tensor) -> Tensor:
@@ -187,7 +193,7 @@ class GaussianSVM(_SVM):
 
     @property
     def _grid(self) -> dict[str, Sequence[float]]:
-        return {"C": _listed(self.C), "gamma": _listed(self.gamma)}
+        return {"C": listed(self.C), "gamma": listed(self.gamma)}
 
     def _kernel(self, products: Tensor, settings: Sequence[float]) -> Tensor:
         return _gaussian(products, products.diagonal(), products.diagonal(), settings[0])

@@ -24,7 +24,18 @@ if TYPE_CHECKING:
     from actrec.api import Settings
     from actrec.training.experiment import Experiment
 
-OF_TRAINING = ("encoder", "classifier", "temporal", "trainer", "logger", "transfer", "end_to_end", "output_dir")
+OF_TRAINING = (
+    "encoder",
+    "classifier",
+    "temporal",
+    "trainer",
+    "logger",
+    "transfer",
+    "end_to_end",
+    "output_dir",
+    "descriptions",
+    "learning_curve",
+)
 
 S = TypeVar("S", bound=InputSettings)
 

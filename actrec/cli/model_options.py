@@ -21,9 +21,10 @@ class _Parser(argparse.ArgumentParser):
         super().error(message)
 
 
-def parser_for(command: str, description: str, written: str) -> argparse.ArgumentParser:
+def parser_for(command: str, description: str, written: str, *, model: bool = True) -> argparse.ArgumentParser:
     parser = _Parser(prog=f"actrec {command}", description=description)
-    parser.add_argument("model", type=Path, help="a model's folder, or its run's")
+    if model:
+        parser.add_argument("model", type=Path, help="a model's folder, or its run's")
     folder = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
     parser.add_argument(
         "--output-dir", type=Path, default=folder, metavar="DIR", help=f"for {written} (outputs/<time>)"

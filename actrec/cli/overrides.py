@@ -12,7 +12,7 @@ from actrec.video.paths import is_table
 
 _PATH_KEYS = (
     *("dataset.root", "dataset.videos", "output_dir", "cache_dir"),
-    *("boxes_dir", "transfer.model", "features.weights"),
+    *("boxes_dir", "descriptions", "transfer.model", "features.weights"),
 )
 _TAKE_VALUES = (
     *("--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"),

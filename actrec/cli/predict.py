@@ -8,19 +8,25 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import actrec
 from actrec.cli.model_options import load, parser_for
 from actrec.cli.rows import Printer, Row, row_of
 from actrec.core.addresses import is_address, without_secrets
 from actrec.core.errors import ActrecError, VideoError
-from actrec.core.ownership import check_writable
+from actrec.core.ownership import check_writable, is_model
 
 if TYPE_CHECKING:
     from actrec.model.recognizer import Recognizer
 
 
 def _options(arguments: list[str]) -> argparse.Namespace:
-    parser = parser_for("predict", "Label videos with a saved model.", "timelines' plots and files")
+    purpose = "Label videos with a saved model or, with no model, by the classes' names."
+    has_model = not any(argument.startswith(("--cl", "--des")) for argument in arguments)
+    parser = parser_for("predict", purpose, "timelines' plots and files", model=has_model)
     parser.add_argument("videos", nargs="+", metavar="VIDEO", help="files, or folders of them; or a live source")
+    names = parser.add_argument_group("in place of a model (the first use downloads 2.3 GB)")
+    names.add_argument("--classes", metavar="NAMES", help='such as "climbing stairs,waving"')
+    names.add_argument("--descriptions", type=Path, metavar="FILE", help="with a line `class: sentence` for each")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON lines in place of a table")
     form.add_argument("--csv", action="store_true", help="print CSV in place of a table")
@@ -44,6 +50,8 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         "--window and --threshold need --timeline": not options.timeline
         and (options.threshold is not None or (options.window is not None and not options.live)),
         "--bin needs --save": options.bin is not None and not (options.save and options.timeline),
+        "give a model, or --classes, and not both": not has_model
+        and any(is_model(Path(options.videos[0], part)) for part in ("", "model")),
         "--rank saves nothing": options.rank and options.save,
         "--live follows one source, and saves only video": options.live
         and (options.videos[1:] or options.save not in (None, "video")),
@@ -115,8 +123,15 @@ def _live(model: "Recognizer", options: argparse.Namespace) -> Iterator[Row]:
         print(f"Video: {path}", file=sys.stderr)
 
 
+def _model(options: argparse.Namespace) -> "Recognizer":
+    if "model" in options:
+        return load(options)
+    names = [] if options.classes is None else [name.strip() for name in options.classes.split(",")]
+    return actrec.from_names(names, options.descriptions, device=options.device, workers=options.workers)
+
+
 def run(arguments: list[str]) -> None:
-    model = load(options := _options(arguments))
+    model = _model(options := _options(arguments))
     paths, how = [] if options.live else model.files(options.videos), {"rate": options.rate, "regions": options.region}
     model.places.regions_in(None, options.region)  # which checks them
     if options.live:

@@ -81,6 +81,12 @@ def gram(vectors: Tensor, device: torch.device, dtype: torch.dtype = torch.float
     return total
 
 
+def centred_kernel(products: Tensor) -> Tensor:
+    """The inner `products` (n, n) of some vectors, as they would be with the vectors' mean at zero."""
+    means = products.mean(0)
+    return (products - means).sub_(means[:, None] - means.mean())
+
+
 def combine(weights: Tensor, vectors: Tensor) -> Tensor:
     """`weights` (m, n) times `vectors` (n, d), in float32 on the device of `weights`."""
     weights = weights.float()

@@ -49,7 +49,7 @@ def with_boxes(dataset: Dataset, folder: Path) -> Dataset:
     return dataset.with_clips(lambda clip: replace(clip, boxes=found[clip.path]))
 
 
-def _few(clips: Sequence[Clip], classes: Sequence[str], count: int, rng: random.Random) -> list[Clip]:
+def few_of_each_class(clips: Sequence[Clip], classes: Sequence[str], count: int, rng: random.Random) -> list[Clip]:
     chosen: set[Clip] = set()
     shuffled = rng.sample(clips, len(clips))
     for label in classes:
@@ -65,9 +65,13 @@ def _few(clips: Sequence[Clip], classes: Sequence[str], count: int, rng: random.
 def with_few_training_videos(dataset: Dataset, count: int, *, seed: int) -> Dataset:
     """Draw `count` training videos for each class, from as many groups as possible. The test videos all stay."""
     if not dataset.splits:
-        return replace(dataset, unsplit=_few(dataset.unsplit, dataset.task.classes, count, random.Random(f"{seed} 1")))
+        return replace(
+            dataset, unsplit=few_of_each_class(dataset.unsplit, dataset.task.classes, count, random.Random(f"{seed} 1"))
+        )
     splits = [
-        split._replace(train=_few(split.train, dataset.task.classes, count, random.Random(f"{seed} {split.number}")))
+        split._replace(
+            train=few_of_each_class(split.train, dataset.task.classes, count, random.Random(f"{seed} {split.number}"))
+        )
         for split in dataset.splits
     ]
     return replace(dataset, splits=splits, unsplit=(), own_split=False)

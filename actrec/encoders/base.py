@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from copy import deepcopy
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -49,6 +50,18 @@ class Encoder(Stage):
     """Turns a video's local descriptors into one vector. It is fitted on a sample of `n_samples` descriptors."""
 
     n_samples: int
+    changes: tuple[str, ...] = ()
+
+    def suited_to(self, n_videos: float, rows_per_video: float) -> Self:
+        """With settings that suit so many training videos, of so many descriptors. Either number may be infinite."""
+        return self
+
+    def _changed(self, why: str, **settings: object) -> Self:
+        vars(copy := deepcopy(self)).update(settings, changes=(*self.changes, why))
+        return copy
+
+    def notes(self) -> list[str]:
+        return list(self.changes)
 
     @property
     def supervised(self) -> bool:

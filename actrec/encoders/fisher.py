@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from actrec.core.descriptors import Channel, Descriptors, columns
@@ -22,6 +22,9 @@ from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
 
 MIN_ROWS_PER_COMPONENT = 20
+COMPONENTS_PER_VIDEO = 3  # with more, EM fits each Gaussian to a video or two
+VIDEO_ROWS_PER_COMPONENT = 16
+ROWS_FOR_VARIANCES = 64
 SPATIAL_TERMS = 6
 
 
@@ -120,8 +123,10 @@ class FisherEncoder(Encoder):
     """A Fisher vector for each channel, with signed root and L2; joined; and with `double_norm`, both again.
 
     `pyramid` and `spatial` are the paper's STP and SFV, the older ways than `sta` to say where a descriptor lies.
+    A `spherical` Gaussian has its largest variance in every direction. `exact` turns `suited_to` off.
     """
 
+    added_settings: ClassVar[dict[str, Any]] = {"spherical": False, "exact": False}
     version: ClassVar[int] = 2
 
     @checked
@@ -129,19 +134,40 @@ class FisherEncoder(Encoder):
         self,
         *,
         n_components: PositiveInt = 256,
-        n_iterations: PositiveInt = 10,
+        n_iterations: NonNegativeInt = 10,
         n_samples: PositiveInt = 256_000,
         pca_fraction: Annotated[float, Field(gt=0, le=1)] = 0.5,
         sta: bool = True,
         double_norm: bool = True,
         pyramid: bool = False,
         spatial: bool = False,
+        spherical: bool = False,
+        exact: bool = False,
     ) -> None:
         super().__init__()
         self.n_components, self.n_iterations, self.n_samples = n_components, n_iterations, n_samples
         self.pca_fraction, self.sta, self.double_norm = pca_fraction, sta, double_norm
-        self.pyramid, self.spatial = pyramid, spatial
+        self.pyramid, self.spatial, self.spherical, self.exact = pyramid, spatial, spherical, exact
         self.channels = nn.ModuleList()
+
+    def suited_to(self, n_videos: float, rows_per_video: float) -> Self:
+        """Two videos compare only in the Gaussians that both fill.
+
+        And EM makes the training videos' gradients sum to zero, so a Gaussian that follows one video erases it.
+        """
+        suited, most = self, max(rows_per_video / VIDEO_ROWS_PER_COMPONENT, 1)
+        if self.exact:
+            return self
+        if most < self.n_components:
+            why = f"A video has about {rows_per_video:.0f} descriptors, so the Gaussians are cut to {int(most)}."
+            suited = suited._changed(why, n_components=int(most))
+        if rows_per_video < ROWS_FOR_VARIANCES and not self.spherical:
+            why = "The Gaussians are spherical: with so few descriptors, the small directions would be noise."
+            suited = suited._changed(why, spherical=True)
+        if self.n_iterations and COMPONENTS_PER_VIDEO * n_videos < suited.n_components:
+            why = f"Too few videos for EM, so the {suited.n_components} Gaussians stay on sampled descriptors."
+            suited = suited._changed(why, n_iterations=0)
+        return suited
 
     @property
     def fitted_channels(self) -> list[FisherChannel]:
@@ -170,6 +196,8 @@ class FisherEncoder(Encoder):
             pca, sta = fit_pca(x, min(self._reduced_size(x.shape[1]), max(len(x) - 1, 1))), STA(self.sta)
             rows = torch.cat(sta(pca(x), positions), 1)
             gmm = fit_gmm(rows, n_components, n_iterations=self.n_iterations, generator=generator)
+            if self.spherical:
+                gmm = GMM(gmm.weights, gmm.means, gmm.variances.amax(1, keepdim=True).repeat(1, rows.shape[1]))
             self.channels.append(FisherChannel(pca, sta, gmm, spatial=self.spatial))
 
     def forward(self, chunks: Iterable[Descriptors]) -> Tensor:
@@ -205,4 +233,4 @@ class FisherEncoder(Encoder):
     def notes(self) -> list[str]:
         fitted = len(self.fitted_channels[0].gmm.weights)
         shrunk = f"Too few descriptors for {self.n_components} Gaussians, so {fitted} were fitted."
-        return [shrunk] if fitted < self.n_components else []
+        return [*self.changes, *[shrunk] * (fitted < self.n_components)]

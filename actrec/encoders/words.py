@@ -5,7 +5,7 @@ Letters: n rows, d dimensions, m words.
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -18,6 +18,9 @@ from actrec.core.stage import State, sections
 from actrec.encoders.base import Encoder, Fitting
 from actrec.encoders.codebook import Codebook, Kind, final_size, fit_codebook
 from actrec.encoders.normalization import Normalization, join
+
+VIDEO_ROWS_PER_WORD = 8
+LEAST_OFFSET = 1e-3  # anything shorter is rounding, and is not scaled up
 
 
 class CodebookEncoder(Encoder):
@@ -116,7 +119,8 @@ class CodebookEncoder(Encoder):
 
     def notes(self) -> list[str]:
         fitted, asked = len(self.codebooks[0].words), int(self.asked)
-        return [f"Too few descriptors for a codebook of {asked} words, so it has {fitted}."] if fitted < asked else []
+        shrunk = f"Too few descriptors for a codebook of {asked} words, so it has {fitted}."
+        return [*self.changes, *[shrunk] * (fitted < asked)]
 
 
 class VectorQuantization(CodebookEncoder):
@@ -139,11 +143,38 @@ class SoftAssignment(CodebookEncoder):
 
 
 class VLAD(CodebookEncoder):
-    """For each word, the summed offsets of the descriptors nearest to it (Jegou et al., CVPR 2010): m d values."""
+    """For each word, the summed offsets of the descriptors nearest to it (Jegou et al., CVPR 2010): m d values.
+
+    With `intra`, each word's part has unit length (Arandjelovic and Zisserman, CVPR 2013), so that the many cells of a
+    background count no more than the few of an actor. `exact` turns `suited_to` off.
+    """
+
+    added_settings: ClassVar[dict[str, Any]] = {"intra": False, "exact": False}
 
     @checked
-    def __init__(self, *, codebook: Kind = "global", n_words: PositiveInt = 256, **shared: Any) -> None:
+    def __init__(
+        self,
+        *,
+        codebook: Kind = "global",
+        n_words: PositiveInt = 256,
+        intra: bool = True,
+        exact: bool = False,
+        **shared: Any,
+    ) -> None:
         super().__init__(codebook=codebook, n_words=n_words, **shared)
+        self.intra, self.exact = intra, exact
+
+    def suited_to(self, n_videos: float, rows_per_video: float) -> Self:
+        """Two videos compare only in the words that both use."""
+        if self.exact or (most := max(rows_per_video / VIDEO_ROWS_PER_WORD, 1)) >= self.n_words:
+            return self
+        why = f"A video has about {rows_per_video:.0f} descriptors, so the global words are cut to {int(most)}."
+        return self._changed(why, n_words=int(most))
+
+    def finish(self, codebook: Codebook, pooled: Tensor, n_rows: int) -> Tensor:
+        if not self.intra:
+            return pooled / n_rows
+        return nn.functional.normalize(pooled.unflatten(-1, codebook.words.shape), dim=-1, eps=LEAST_OFFSET).flatten(-2)
 
     def pool(self, codebook: Codebook, x: Tensor) -> Tensor:
         counts, sums = codebook.gather(x)

@@ -1,6 +1,7 @@
 """A result as the terminal summary, metrics.json, predictions.csv and report.html."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ def metrics_json(result: Result, settings: Mapping[str, Any], overrides: Sequenc
         "score": result.score,
         "interval": result.interval,
         **({"timeline": result.timeline.metrics()} if result.timeline else {}),
+        **({"learning_curve": [x._asdict() for x in result.learning_curve]} if result.learning_curve else {}),
         "refused": result.refused,
         "pooled": result.pooled,
         "splits": result.split_scores,
@@ -66,7 +68,7 @@ _TEMPLATES = Environment(
     loader=PackageLoader("actrec.evaluation", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
 _TEMPLATES.filters |= {"steps": _steps, "thumbnail": thumbnail, "file_name": lambda path: Path(path).name}
-_TEMPLATES.globals["score_names"] = NAMES
+_TEMPLATES.globals |= {"score_names": NAMES, "log": math.log}
 
 
 def render(template: str, **values: object) -> str:

@@ -15,6 +15,7 @@ from actrec.core.spreadsheet import class_headings
 from actrec.core.task import Curve, Task, top_is_right
 from actrec.datasets.base import Clip
 from actrec.evaluation.interval import interval
+from actrec.evaluation.learning_curve import CurvePoint, curve_remark, mean_curve
 from actrec.evaluation.timelines import TimelineResult
 
 N_CONFUSED_PAIRS = 5
@@ -55,6 +56,7 @@ class SplitResult(NamedTuple):
     network_scores: Mapping[str, float] = MappingProxyType({})
     val_score: float = float("nan")
     notes: Sequence[str] = ()
+    learning_curve: Sequence[CurvePoint] = ()
 
 
 class ClassResult(NamedTuple):
@@ -151,6 +153,13 @@ class Result:
         names, sizes = self.splits[0].network_scores, [len(each.outcomes) if self.pooled else 1 for each in self.splits]
         return {name: fmean([split.network_scores[name] for split in self.splits], sizes) for name in names}
 
+    @property
+    def learning_curve(self) -> list[CurvePoint]:
+        """Empty unless it was asked for."""
+        splits = [split for split in self.splits if split.learning_curve]
+        sizes = [len(split.outcomes) if self.pooled else 1 for split in splits]
+        return mean_curve([split.learning_curve for split in splits], sizes) if splits else []
+
     @cached_property
     def precision_recall(self) -> dict[str, list[Curve]]:
         """For each class, a curve from each split that tests it, or one from them all if they are pooled."""
@@ -218,6 +227,8 @@ class Result:
             remarks.append(f"Classes with no test video, of which the score says nothing: {', '.join(untested)}.")
         for name, score in self.network_scores.items():
             remarks.append(f"The fine-tuned network{'' if name == MAIN else f' of {name}'} alone scores {score:.1f} %.")
+        if self.learning_curve:
+            remarks.append(curve_remark(self.learning_curve, "bouts" if self.timeline else "videos"))
         if self.task.background:
             remarks.append(f"The class {self.task.background} is left out of the mean.")
         if self.motionless:

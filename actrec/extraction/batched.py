@@ -61,8 +61,7 @@ def extract_batched(
 
     def describe(batch: list[_Item]) -> list[tuple[Entry, Descriptors | _End]]:
         windows = [content for _, content in batch if isinstance(content, Window)]
-        values, positions = extractor.describe_batch(windows) if windows else ((), ())
-        rows = (Descriptors(value[None], position[None]) for value, position in zip(values, positions, strict=True))
+        rows = iter(extractor.describe_batch(windows) if windows else ())
         return [(entry, next(rows) if isinstance(content, Window) else content) for entry, content in batch]
 
     n_runners = extractor.batches_at_once(workers)

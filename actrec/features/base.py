@@ -70,6 +70,7 @@ class Extractor(Features):
 
     version: ClassVar[int]
     suffixes: ClassVar[tuple[str, ...]] = VIDEO_SUFFIXES
+    from_network: ClassVar[bool] = False  # then a video has few rows: they are always kept, and encoders shrink to them
 
     @property
     def base(self) -> "Extractor":
@@ -151,15 +152,21 @@ class Extractor(Features):
 class Window(NamedTuple):
     """Frames that a backbone reads together.
 
-    `pixels` is (frames, height, width, channels) uint8, and `time` its middle, in frames of the video.
+    `pixels` is (frames, height, width, channels) uint8. `time` is its middle and `times` are its frames', in frames of
+    the video. Earlier windows reached up to `covered`. It shows the middle `share` of the video's width and height.
     """
 
     pixels: np.ndarray
     time: float
+    times: np.ndarray
+    covered: float = -1
+    share: tuple[float, float] = (1, 1)
 
 
 class BatchExtractor(Extractor):
-    """Gives one descriptor for each window. A batch may hold the windows of several videos."""
+    """Describes a video a window at a time. A batch may hold the windows of several videos."""
+
+    from_network: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -182,15 +189,15 @@ class BatchExtractor(Extractor):
     def windows(self, frames: Iterable[np.ndarray]) -> Iterator[Window]: ...
 
     @abstractmethod
-    def describe_batch(self, windows: Sequence[Window]) -> Descriptors: ...
+    def describe_batch(self, windows: Sequence[Window]) -> list[Descriptors]:
+        """Each window's."""
 
     def describe(self, file: VideoFile, frames: Iterable[np.ndarray]) -> Iterator[Descriptors]:
         windows = self.windows(frames)
         while batch := list(islice(windows, self.batch_size)):
-            yield self.describe_batch(batch)
+            yield Descriptors.joined(self.describe_batch(batch))
 
     def live(self, frames: Iterable[np.ndarray]) -> tuple[Iterator[Descriptors], Callable[[], Descriptors]]:
         """No window waits for a batch to fill."""
-        return (self.describe_batch([window]) for window in self.windows(frames)), partial(
-            Descriptors.none, self.channels
-        )
+        chunks = (self.describe_batch([window])[0] for window in self.windows(frames))
+        return chunks, partial(Descriptors.none, self.channels)

@@ -43,6 +43,7 @@ class NpyFeatures(Extractor):
 
     version: ClassVar[int] = 1
     suffixes: ClassVar[tuple[str, ...]] = (".npy",)
+    from_network: ClassVar[bool] = True
 
     @property
     def channels(self) -> tuple[Channel, ...]:

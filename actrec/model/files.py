@@ -19,6 +19,7 @@ from actrec.cache.row_format import Precision
 from actrec.classifiers.best import BestClassifier
 from actrec.classifiers.estimator import Estimator
 from actrec.classifiers.familiarity import Familiarity
+from actrec.classifiers.guided import GuidedSVM
 from actrec.classifiers.hybrid import HybridClassifier
 from actrec.classifiers.svm import GaussianSVM, LinearSVM
 from actrec.core.atomic import atomic_path
@@ -37,8 +38,10 @@ from actrec.features.deep.backbone import Backbone
 from actrec.features.deep.image import TimmModel
 from actrec.features.deep.kinetics import KineticsModel
 from actrec.features.deep.resnext import ResNeXt3D
+from actrec.features.deep.siglip import SigLIP
 from actrec.features.deep.stresnet import STResNet
 from actrec.features.deep.tunable import Tuning
+from actrec.features.deep.vjepa import VJEPA2
 from actrec.features.deep.xclip import XCLIP
 from actrec.features.idt import IDT
 from actrec.features.idt.rows import IDTRows
@@ -62,9 +65,10 @@ Trusted = type | str | ModuleType
 _PLAIN = ("classes", "multi_label", "precision", "clip_seconds", "largest_side", "knows_stillness")
 _TEMPORAL = ("reduction", "model")
 _KINDS = (
-    *(VideoReader, IDT, IDTRows, NpyFeatures, DAFS, Zoom, ResNeXt3D, STResNet, Tuning, XCLIP, KineticsModel, TimmModel),
+    *(VideoReader, IDT, IDTRows, NpyFeatures, DAFS, Zoom),
+    *(ResNeXt3D, STResNet, Tuning, XCLIP, SigLIP, VJEPA2, KineticsModel, TimmModel),
     *(FisherEncoder, Average, VectorQuantization, SoftAssignment, VLAD, LLC, RVLAD, HFV),
-    *(LinearSVM, GaussianSVM, HybridClassifier, BestClassifier, Estimator, CellReduction, TemporalModel),
+    *(LinearSVM, GaussianSVM, GuidedSVM, HybridClassifier, BestClassifier, Estimator, CellReduction, TemporalModel),
 )
 
 

@@ -42,6 +42,12 @@ StrPath = str | PathLike[str]
 Paths = StrPath | Iterable[StrPath]
 
 
+def checked_workers(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise ActrecError(f"workers is {workers}. Expected at least 1.")
+    return workers or available_cores()
+
+
 class Recognizer(Model):
     """A trained model, with all that it needs to label videos and streams."""
 
@@ -248,9 +254,8 @@ class Recognizer(Model):
         A model with parts of your own needs their classes or modules in `trust`, or their classes as `transforms`.
         `features` replace the first branch's.
         """
-        if workers is not None and workers < 1:
-            raise ActrecError(f"workers is {workers}. Expected at least 1.")
+        workers = checked_workers(workers)
         parts = read_model(
             model_folder(Path(folder).expanduser()), choose_device(device), [*trust, *transforms], features
         )
-        return cls(**parts, workers=workers or available_cores(), refuse=refuse)
+        return cls(**parts, workers=workers, refuse=refuse)

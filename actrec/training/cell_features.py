@@ -3,6 +3,7 @@
 A stretch is always described as if it were cut out, so nothing of a held-out stretch reaches its neighbour's features.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -28,6 +29,7 @@ from actrec.datasets.recordings import Recording, Stretch, Truth
 from actrec.encoders.base import Encoder
 from actrec.features.base import BatchExtractor
 from actrec.features.dafs import Flipped
+from actrec.features.outline import RECORDING_WINDOW
 from actrec.model.timelines import footage_of, working_frames, working_seconds
 from actrec.temporal.cells import CLIP_BLOCK_FRAMES, CellReduction, Encoding, Footage, timeless
 from actrec.training.vectors import vectors_key
@@ -158,6 +160,8 @@ class CellFeatures:
     def encodings(self) -> list[Encoding]:
         def fitted(branch: int) -> Encoding:
             store, encoder = self.stores[branch], deepcopy(self.unfitted[branch])
+            if (base := store.features.base).from_network:
+                encoder = encoder.suited_to(math.inf, base.typical_rows(RECORDING_WINDOW, (1, 1)))
             if has_open_weight(encoder):
                 encoder.llc_weight = 1.0  # type: ignore[assignment]
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from actrec.cache.store import readable_size
-from actrec.features.base import BatchExtractor
 from actrec.training.experiment import Experiment
 from actrec.training.unkept_extraction import UnkeptExtraction
 from actrec.training.weighting import has_open_weight
@@ -18,7 +17,7 @@ def within_the_disk(experiment: Experiment) -> Experiment:
     sizes = {
         name: size
         for name, each in experiment.extractions.items()
-        if not (isinstance(each.features, BatchExtractor) or has_open_weight(experiment.encoders[name]))
+        if not (each.features.base.from_network or has_open_weight(experiment.encoders[name]))
         and not experiment.end_to_end
         and (size := each.missing_bytes())
     }

@@ -18,7 +18,9 @@ from actrec.core.share import WHOLE, JobShare
 from actrec.datasets.base import Clip, Split
 from actrec.datasets.checked import CheckedVideos
 from actrec.encoders.base import Encoder
-from actrec.evaluation.results import Outcome, Result, SplitResult
+from actrec.evaluation.learning_curve import CurvePoint
+from actrec.evaluation.results import MAIN, Outcome, Result, SplitResult
+from actrec.features.idt import IDT
 from actrec.lightning.options import Loggers, TrainerOptions
 from actrec.model.branch import Branch
 from actrec.model.marks import marks
@@ -27,10 +29,13 @@ from actrec.model.recognizer import Recognizer
 from actrec.training.end_to_end import EndToEnd
 from actrec.training.extraction import Extraction
 from actrec.training.fitting import CachedBranch, Fitter
+from actrec.training.fusion import settle_fusion
+from actrec.training.fusion_advice import fusion_advice
+from actrec.training.learning_curve import learning_curve
 from actrec.training.mirroring import possible_fits, settle_mirroring
 from actrec.training.preflight import check_classes, check_memory, leaks
 from actrec.training.transfer import Transfer
-from actrec.training.weighting import has_open_weight, settle_fusion, settle_llc_weight
+from actrec.training.weighting import has_open_weight, settle_llc_weight
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +60,8 @@ class Experiment:
     checked_videos: CheckedVideos
     extractions: Mapping[str, Extraction]
     encoders: Mapping[str, Encoder]
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    wants_learning_curve: bool = False
     transfer: Transfer | None = None
     end_to_end: EndToEnd | None = None
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
@@ -78,7 +85,14 @@ class Experiment:
             log.info("Split %d", split.number)
             tested.append(self.test(classifier, split, validate=validate))
         recognizer, notes = self.model(classifier)
-        return self.result(tested, notes), recognizer
+        return self.result(tested, [*notes, *self._advice(tested)]), recognizer
+
+    def _advice(self, tested: Sequence[Tested]) -> list[str]:
+        videos, clips = self.checked_videos, self.checked_videos.dataset.clips
+        if len(self.extractions) > 1 or not isinstance(self.extractions[MAIN].features.base, IDT):
+            return []
+        lengths = map(videos.reader(clips).length, videos.readable_infos(clips).values())
+        return fusion_advice([each.val_score for each in tested], lengths, self.workers)
 
     def fit(self, classifier: Classifier) -> Recognizer:
         self._begin(classifier)
@@ -152,6 +166,7 @@ class Experiment:
             clips=self.checked_videos.readable(clips),
             task=self.checked_videos.dataset.task,
             shared_folds=self.checked_videos.dataset.folds_within(clips),
+            descriptions=self.descriptions,
             transfer=self.transfer,
             workers=self.workers,
             seed=self.seed,
@@ -273,6 +288,17 @@ class Experiment:
 
         return list(map(of, self.checked_videos.dataset.splits))
 
+    @cached_property
+    def _learning_curves(self) -> list[list[CurvePoint]]:
+        def of(split: Split) -> list[CurvePoint]:
+            if not (self.wants_learning_curve and (test := self.checked_videos.readable(split.test))):
+                return []
+            fitter, branches, _ = self.fitted_branches(split.train)
+            vectors, priors = fitter.vectors(branches, [*fitter.clips, *test]), fitter.priors(branches)
+            return learning_curve(fitter.clips, test, vectors, priors, fitter.task, seed=self.seed, device=self.device)
+
+        return list(map(of, self.checked_videos.dataset.splits))
+
     def result(self, tested: Sequence[Tested], last_notes: Sequence[str] = ()) -> Result:
         """From a classifier's answers on each split."""
         videos, dataset = self.checked_videos, self.checked_videos.dataset
@@ -280,15 +306,15 @@ class Experiment:
             [],
             [*videos.small_actor, *leaks(videos), *self.notes, *([self.transfer.note()] if self.transfer else [])],
         )
-        for split, answers, networks, refused in zip(
-            dataset.splits, tested, self._network_scores, self._refused, strict=True
+        for split, answers, networks, refused, curve in zip(
+            dataset.splits, tested, self._network_scores, self._refused, self._learning_curves, strict=True
         ):
             rows = dict(zip(videos.readable(split.test), answers.scores.tolist(), strict=True))
             outcomes = [
                 Outcome.of(clip, dataset.task, rows.get(clip, ()), refused=clip in refused) for clip in split.test
             ]
             fitter, _, own = self.fitted_branches(split.train)
-            found = answers.curves, networks, answers.val_score, [*own, *answers.notes]
+            found = answers.curves, networks, answers.val_score, [*own, *answers.notes], curve
             splits.append(SplitResult(split.number, len(fitter.clips), outcomes, *found))
         return Result(
             dataset=dataset.name,

@@ -1,8 +1,8 @@
 """One set of training clips, and the cached stages fitted on it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from actrec.datasets.folds import held_out_folds, loosened
 from actrec.encoders.base import Encoder
 from actrec.lightning.options import TrainerOptions
 from actrec.model.branch import fused
+from actrec.training.names import Names
 from actrec.training.transfer import Transfer
 from actrec.training.vectors import encode, fit_encoder, vectors_key
 
@@ -52,6 +53,7 @@ class Fitter:
     clips: Sequence[Clip]
     task: Task
     shared_folds: Sequence[Sequence[Clip]] = ()
+    descriptions: Mapping[str, str] = field(default_factory=dict)
     transfer: Transfer | None = None
     workers: int
     seed: int
@@ -103,6 +105,20 @@ class Fitter:
         return fused(vectors, [branch.weight for branch in branches])
 
     @property
+    def _names(self) -> Names:
+        return Names(self.task.classes, self.descriptions)
+
+    def priors(self, branches: Sequence[CachedBranch]) -> list[Tensor]:
+        """For each branch that reads text, the weights (c, d) that score `vectors` by the classes' names."""
+        parts = [self._names.vectors(encoder, store) for encoder, store, *_ in branches]
+        zeros = [torch.zeros(len(self.task.classes), len(branch.encoder([]))) for branch in branches]
+        return [
+            torch.cat([*zeros[:index], part / branches[index].weight ** 0.5, *zeros[index + 1 :]], 1)
+            for index, part in enumerate(parts)
+            if part is not None
+        ]
+
+    @property
     def _inherited(self) -> State:
         return self.transfer.inherited if self.transfer else {}
 
@@ -122,7 +138,8 @@ class Fitter:
         vectors, targets = self.vectors(branches, self.clips), torch.as_tensor(self.targets)
         unseen = None if (others := self.without_first_fold(branches)) is branches else self.vectors(others, self.clips)
         folds, trainer = self.unseen_folds(branches), trainer or TrainerOptions()
-        return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer)
+        priors = partial(self.priors, branches)
+        return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer, priors)
 
     def familiarity(self, branches: Sequence[CachedBranch]) -> Familiarity | None:
         """An encoder of few videos, or a tuned backbone, treats its own apart. The first fold then sets the bar."""
@@ -137,7 +154,8 @@ class Fitter:
         sources = [(vectors_key(encoder, store), weight) for encoder, store, weight, _ in branches]
         tuned = [branch.validation_store.key for branch in branches if branch.validation_store]
         steps = [LEAST_MULTI_LABEL_STEPS] * self.task.multi_label
-        return make_key(sources, self.key, fingerprint(self._inherited), *tuned, *steps)
+        names = filter(None, (self._names.key(encoder, store) for encoder, store, *_ in branches))
+        return make_key(sources, self.key, fingerprint(self._inherited), *tuned, *steps, *names)
 
     def classifier(self, unfitted: Classifier, branches: Sequence[CachedBranch], trainer: TrainerOptions) -> Classifier:
         key = self.training_key(branches)

@@ -88,7 +88,7 @@ class InputSettings(BaseModel):
         return dataset
 
     def _extraction(self, videos: CheckedVideos, features: Features, *, processes: bool) -> Extraction:
-        """A backbone's descriptors are always kept: they are smaller than a Fisher vector."""
+        """A network's descriptors are always kept: they are smaller than a Fisher vector."""
         cache, workers = Cache(self.cache_dir.expanduser()), Workers(self.n_workers, processes)
         given: Any = videos, features
         if getattr(features, "finetune", False):
@@ -96,7 +96,7 @@ class InputSettings(BaseModel):
 
             return TunedExtraction(*given, seed=self.seed, cache=cache, precision=self.cache_precision, workers=workers)
         kind = Extraction
-        if not self.cache_descriptors and not isinstance(features, BatchExtractor):
+        if not self.cache_descriptors and not features.base.from_network:
             from actrec.training.unkept_extraction import UnkeptExtraction  # noqa: PLC0415
 
             kind = UnkeptExtraction

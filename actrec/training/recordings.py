@@ -15,6 +15,7 @@ from actrec.core.errors import ActrecError, first_few
 from actrec.datasets.base import MIN_SHARED_FOLDS, Split
 from actrec.datasets.recordings import Fold, Recordings, Stretch
 from actrec.datasets.stretches import bouts_of, folds_of
+from actrec.evaluation.learning_curve import CurvePoint
 from actrec.evaluation.results import Outcome, Result, SplitResult
 from actrec.evaluation.timelines import Judged, TimelineResult
 from actrec.model.branch import Branch
@@ -28,6 +29,7 @@ from actrec.training.bouts import BoutClassifier, familiarity_of_runs, fit_on_bo
 from actrec.training.cell_features import CellFeatures, cell_frames
 from actrec.training.experiment import Experiment
 from actrec.training.extraction import Extraction
+from actrec.training.learning_curve import learning_curve
 from actrec.training.mirrored_cells import mirror_images
 from actrec.training.preflight import leaks
 
@@ -172,7 +174,19 @@ class RecordingExperiment(Experiment):
             ]
         curves = trained.temporal.model.curves()
         val_score = curves.get("val_score", [float("nan")])[-1]
-        return SplitResult(split.number, len(split.train), outcomes, curves, {}, val_score, trained.notes()), judged
+        found = trained.notes(), self._curve_of_bouts(trained, fold) if self.wants_learning_curve else []
+        return SplitResult(split.number, len(split.train), outcomes, curves, {}, val_score, *found), judged
+
+    def _curve_of_bouts(self, trained: Trained, fold: Fold) -> list[CurvePoint]:
+        train, test = (
+            [(x.recording, bout) for x in self.readable(side) for bout in x.bouts if trained.classes >= {*bout.labels}]
+            for side in (fold.train, fold.test)
+        )
+        if not test:
+            return []
+        vectors = trained.cells.clips([(recording, recording.span(bout)) for recording, bout in (*train, *test)])[0]
+        bouts, task = [[bout for _, bout in side] for side in (train, test)], trained.cells.task
+        return learning_curve(bouts[0], bouts[1], vectors, [], task, seed=self.seed, device=self.device)
 
     def _recognizer(self, trained: Trained) -> Recognizer:
         videos, (cells, temporal, bouts, *_) = self.checked_videos, trained

@@ -56,8 +56,10 @@ class TunedExtraction(Extraction):
     def notes(self, train: Sequence[Clip]) -> list[str]:
         return [f"Fine-tuning: {epoch_note(self._tuned(train).curves)}"]
 
-    def own_score(self, train: Sequence[Clip], test: Sequence[Clip]) -> float:
-        """A video's probabilities are averaged over its windows and the network's streams."""
+    def own_score(self, train: Sequence[Clip], test: Sequence[Clip]) -> float | None:
+        """A video's probabilities are averaged over its windows and the network's streams. Cells do not give them."""
+        if self._backbone.cells:
+            return None
         task, store, head = self.checked_videos.dataset.task, self.store(train), self._tuned(train).head
         scores = np.full((len(test), len(task.classes)), np.nan)
         for row, clip in zip(scores, test, strict=True):

@@ -1,7 +1,9 @@
 """Fitting an encoder on cached descriptors, and the vectors that it makes of them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import torch
@@ -37,7 +39,8 @@ def fit_encoder(
 
     labels = [np.argwhere(targets).tolist()] if encoder.supervised else []
     inputs = [store.sample_key, [video.digest for video in videos], seed, *labels]
-    return cached_fit(store.cache, encoder, inputs, fit, device)
+    rows = median(map(store.count, videos)) if store.features.base.from_network else math.inf
+    return cached_fit(store.cache, encoder.suited_to(len(videos), rows), inputs, fit, device)
 
 
 def vectors_key(encoder: Encoder, store: DescriptorStore) -> str:

@@ -8,3 +8,5 @@ sta: true
 double_norm: true
 pyramid: false
 spatial: false
+spherical: false
+exact: false # true: keep these settings, however few the videos or their descriptors

@@ -8,3 +8,5 @@ sta: false
 double_norm: false
 pyramid: false
 spatial: false
+spherical: false
+exact: false # true: keep these settings, however few the videos or their descriptors

@@ -1,10 +1,13 @@
 # @package _global_
 # python train.py experiment=fusion
-# Another backbone: features@fuse.backbone.features=resnet50
-# One more pair:    +features@fuse.NAME.features=resnet50 +encoder@fuse.NAME.encoder=rvlad
+# In place of X-CLIP: features@fuse.backbone.features=resnet50
+# Without SigLIP 2:   ~fuse.siglip
+# One more pair:      +features@fuse.NAME.features=vjepa2 +encoder@fuse.NAME.encoder=average
 defaults:
   - /features@fuse.backbone.features: xclip
   - /encoder@fuse.backbone.encoder: average
+  - /features@fuse.siglip.features: siglip2
+  - /encoder@fuse.siglip.encoder: average
   - override /features: idt_dafs
   - override /encoder: fisher
-  - override /classifier: best
+  - override /classifier: svm_guided

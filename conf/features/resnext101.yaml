@@ -6,6 +6,7 @@ pretraining: kinetics
 step: 16 # frames between windows
 squeeze: false # true: squeeze frames to a square, not crop them
 dtype: auto # float32, bfloat16, or auto: bfloat16 where the hardware has it
+cells: false # true: a descriptor for each cell and time step of the last map
 finetune: true
 tuning:
   max_epochs: 30

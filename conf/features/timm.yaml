@@ -6,3 +6,4 @@ step: 4 # frames between windows
 squeeze: false # true: squeeze frames to a square, not crop them
 own_framing: true # crop, squeeze or pad frames as timm says for these weights; false: crop a square
 dtype: auto # float32, bfloat16, or auto: bfloat16 where the hardware has it
+cells: false # true: a descriptor for each cell and time step of the last map

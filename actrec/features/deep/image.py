@@ -15,7 +15,7 @@ from actrec.core.settings import STRICT
 from actrec.core.stage import State
 from actrec.features.deep.backbone import Backbone, as_images, unit_channel
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
-from actrec.features.deep.windows import Recipe, cut, padded, sides
+from actrec.features.deep.windows import Recipe, cut, cut_shape, padded
 
 
 class OnImages(nn.Sequential):
@@ -73,14 +73,28 @@ class TimmModel(Backbone):
     def key(self) -> tuple[object, ...]:
         return *super().key, *[self._crop_mode] * (self._crop_mode != "center")
 
+    def _bordered(self, frame: np.ndarray) -> np.ndarray:
+        return padded(frame, self.recipe.size, self.recipe.mean) if self._crop_mode == "border" else frame
+
+    @property
+    def _squeezes(self) -> bool:
+        return self.squeeze or self._crop_mode == "squash"
+
     def framed(self, frame: np.ndarray) -> np.ndarray:
-        recipe = self.recipe
-        frame = padded(frame, recipe.size, recipe.mean) if self._crop_mode == "border" else frame
-        return cut(frame, recipe.size, recipe.crop, squeeze=self.squeeze or self._crop_mode == "squash")
+        return cut(self._bordered(frame), self.recipe.size, self.recipe.crop, squeeze=self._squeezes)
+
+    def framed_shape(self, frame: np.ndarray) -> tuple[int, int]:
+        return cut_shape(self._bordered(frame).shape, self.recipe.size, self.recipe.crop, squeeze=self._squeezes)
+
+    def last_map(self, network: Any, clips: Tensor) -> Tensor:
+        if not hasattr(model := network[0], "forward_intermediates"):
+            raise ActrecError(f"features.cells needs a feature map, and timm gives none for {self.name}.")
+        [maps] = model.forward_intermediates(as_images(clips), indices=1, norm=True, intermediates_only=True)
+        return maps[:, :, None]
 
     @cached_property
     def channels(self) -> tuple[Channel, ...]:
-        size = self.network(torch.zeros(1, 3, 1, *sides(self.recipe.size))).shape[1]
+        size = self.map_shape[0] if self.cells else self.network(self.blank_clip).shape[1]
         return (unit_channel("image", size),)
 
     def pretrained(self) -> State:

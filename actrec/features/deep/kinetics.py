@@ -15,6 +15,7 @@ from actrec.core.errors import ActrecError
 from actrec.core.settings import STRICT
 from actrec.core.stage import State
 from actrec.features.deep.backbone import Backbone, unit_channel
+from actrec.features.deep.cells import map_of_tokens
 from actrec.features.deep.weights import learnt, load_strictly, read_weights
 from actrec.features.deep.windows import Recipe
 
@@ -72,7 +73,7 @@ class KineticsModel(Backbone):
 
     @property
     def channels(self) -> tuple[Channel, ...]:
-        return (unit_channel(self.name, MODELS[self.name].n_features),)
+        return (unit_channel(self.name, self.map_shape[0] if self.cells else MODELS[self.name].n_features),)
 
     @property
     def recipe(self) -> Recipe:
@@ -100,3 +101,15 @@ class KineticsModel(Backbone):
         head = model.head if self.name.startswith("mvit") else model.blocks[-1]
         head.proj, head.activation = nn.Identity(), None
         return nn.Sequential(_Pathways(), model) if self.name.startswith("slowfast") else model
+
+    def last_map(self, network: Any, clips: Tensor) -> Tensor:
+        if self.name.startswith("mvit"):
+            encoding = network.cls_positional_encoding
+            tokens, shape = encoding(network.patch_embed(clips)), encoding.patch_embed_shape
+            for block in network.blocks:
+                tokens, shape = block(tokens, shape)
+            return map_of_tokens(network.norm_embed(tokens)[:, 1:], len(clips), shape[-1])
+        if self.name.startswith("slowfast"):
+            slow, fast = nn.Sequential(network[0], *network[1].blocks[:-2])(clips)
+            return torch.cat([slow, fast.unflatten(2, (-1, SLOW_STRIDE)).mean(3)], dim=1)
+        return nn.Sequential(*network.blocks[:-1])(clips)

@@ -16,13 +16,14 @@ from actrec.features.deep.backbone import unit_channel
 from actrec.features.deep.image import OnImages
 from actrec.features.deep.tunable import Tunable
 from actrec.features.deep.weights import learnt, load_strictly
-from actrec.features.deep.windows import Recipe, sides
+from actrec.features.deep.windows import Recipe
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, config=STRICT)
 class SimpleBackbone(Tunable):
     """Write `create`. Its network takes what the `recipe` says, normalised: images (b, 3, h, w) or, if that has several
-    steps, clips (b, 3, t, h, w). It gives (b, d). With `finetune`, all of it is tuned.
+    steps, clips (b, 3, t, h, w). It gives (b, d), or a map such as (b, d, h, w), which is averaged unless its
+    `cells` are wanted. With `finetune`, all of it is tuned.
     """
 
     step: PositiveInt = 4
@@ -51,5 +52,4 @@ class SimpleBackbone(Tunable):
 
     @cached_property
     def channels(self) -> tuple[Channel, ...]:
-        clip = torch.zeros(1, 3, self.recipe.steps * self.recipe.run, *sides(self.recipe.size))
-        return (unit_channel("features", self.network(clip).shape[1]),)
+        return (unit_channel("features", self.network(self.blank_clip).shape[1]),)

@@ -5,7 +5,7 @@ import re
 from collections import OrderedDict
 from dataclasses import field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic.dataclasses import dataclass
@@ -129,6 +129,9 @@ class ResNeXt3D(Tunable):
             network = resnext3d(self.depth)
         load_strictly(network, state, self.weights)
         return network
+
+    def last_map(self, network: Any, clips: Tensor) -> Tensor:
+        return network.blocks(clips)
 
     def tuned_part(self, network: nn.Module) -> nn.Module:
         return network.get_submodule("blocks.4")

@@ -74,7 +74,8 @@ class TwoStreams(nn.Module):
         super().__init__()
         self.appearance, self.motion = _stream(3), _stream(2 * FLOWS)
 
-    def forward(self, clips: Tensor) -> Tensor:
+    def last_map(self, clips: Tensor) -> Tensor:
+        """(b, 4096, s, h, w)."""
         colour = as_images(clips[:, :3, FLOWS // 2 :: FLOWS])
         flow = as_images(clips[:, 3:]).reshape(len(colour), 2 * FLOWS, *clips.shape[3:])  # u and v alternate
         seen, moved = (
@@ -87,7 +88,10 @@ class TwoStreams(nn.Module):
             # Motion enters the second block's residual branch, and not its shortcut.
             seen = appearance[2:]((seen + _residual(appearance[1], seen + moved)).relu_())
             moved = motion[1:](moved)
-        return torch.cat([seen, moved], dim=1).unflatten(0, (-1, STEPS)).amax(1).float().mean((2, 3))
+        return torch.cat([seen, moved], dim=1).unflatten(0, (-1, STEPS)).transpose(1, 2)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        return self.last_map(clips).amax(2).float().mean((2, 3))
 
 
 def _rescaled(frame: np.ndarray) -> np.ndarray:
@@ -135,6 +139,9 @@ class STResNet(Tunable):
     def build(self, state: State) -> nn.Module:
         load_strictly(network := TwoStreams(), state, self.weights)
         return network
+
+    def last_map(self, network: Any, clips: Tensor) -> Tensor:
+        return network.last_map(clips)
 
     def tuned_part(self, network: nn.Module) -> nn.Module:
         return network

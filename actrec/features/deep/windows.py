@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from actrec.features.base import Window
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 CENTRE = (0.5, 0.5)
 
+T = TypeVar("T")
 Size = int | tuple[int, int]
 
 
@@ -40,12 +41,19 @@ class Recipe(NamedTuple):
     def span(self) -> int:
         return (self.steps - 1) * self.stride + self.run
 
-    def pick(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def pick(self, frames: Sequence[T]) -> list[T]:
         """A window's frames, from `span` consecutive ones or from all of a shorter video."""
         starts = np.arange(self.steps) * self.stride
         if len(frames) < self.span and self.when_short == "spread":
             starts = (2 * np.arange(self.steps) + 1) * len(frames) // (2 * self.steps)
         return [frames[(start + offset) % len(frames)] for start in starts.tolist() for offset in range(self.run)]
+
+
+def cut_shape(shape: Sequence[int], size: Size, share: float, *, squeeze: bool) -> tuple[int, int]:
+    """The height and width of what `cut` takes from a frame of this `shape`."""
+    rows, columns = sides(size)
+    largest = shape if squeeze else (min(shape[0], shape[1] * rows / columns), min(shape[1], shape[0] * columns / rows))
+    return max(round(share * largest[0]), 1), max(round(share * largest[1]), 1)
 
 
 def cut(frame: np.ndarray, size: Size, share: float, *, squeeze: bool, at: Sequence[float] = CENTRE) -> np.ndarray:
@@ -54,8 +62,7 @@ def cut(frame: np.ndarray, size: Size, share: float, *, squeeze: bool, at: Seque
     `at` is where it lies, from (0, 0) at the top left to (1, 1).
     """
     shape, (rows, columns) = frame.shape[:2], sides(size)
-    largest = shape if squeeze else (min(shape[0], shape[1] * rows / columns), min(shape[1], shape[0] * columns / rows))
-    height, width = (max(round(share * side), 1) for side in largest)
+    height, width = cut_shape(shape, size, share, squeeze=squeeze)
     top, left = round(at[0] * (shape[0] - height)), round(at[1] * (shape[1] - width))
     # Averaging over areas stands for the antialiasing that the networks were trained with. OpenCV has it for colour.
     method = cv2.INTER_AREA if height > rows and width > columns and frame.shape[2] == 3 else cv2.INTER_LINEAR
@@ -73,10 +80,13 @@ def padded(frame: np.ndarray, size: Size, colour: Sequence[float]) -> np.ndarray
 def sliding(frames: Iterable[np.ndarray], recipe: Recipe, step: int) -> Iterator[Window]:
     """Windows `step` frames apart, and one flush with the end if half a step or more is left. One frame gives one."""
     recent: deque[np.ndarray] = deque(maxlen=recipe.span)
-    count = 0
+    count, covered = 0, -1.0
 
     def window() -> Window:
-        return Window(np.stack(recipe.pick(recent)), count - len(recent) / 2)
+        nonlocal covered
+        times = np.array(recipe.pick(range(count - len(recent), count))) + 0.5
+        earlier, covered = covered, times.max()
+        return Window(np.stack(recipe.pick(recent)), count - len(recent) / 2, times, earlier)
 
     for frame in frames:
         recent.append(frame)
