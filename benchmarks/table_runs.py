@@ -16,7 +16,6 @@ SETS = {
     "jhmdb": ("jhmdb", "jhmdb"),
     "egogestar": ("folder", "egogestar/gestures"),
     "ucf16": ("ucf101", "ucf16"),
-    "weizmann": ("weizmann", "weizmann"),
 }
 
 
