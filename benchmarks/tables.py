@@ -38,7 +38,7 @@ def few(runs: Runs) -> Rows:
     """README.md and docs/few_clips.md"""
     yield ["Training clips a class", "1", "2", "4", "All"]
     for name, title in (("jhmdb", "J-HMDB"), ("egogestar", "EgoGestAR")):
-        for label, preset in (("default", ""), (f"`{FUSION}`", FUSION)):
+        for label, preset in (("default", ""), *((f"`{each}`", each) for each in ("classifier=svm_guided", FUSION))):
             scores = [runs.mean(name, f"{preset} train_per_class={k}", 3 if k == 2 else 1) for k in (1, 2, 4)]
             yield [f"{title}, {label}", *scores, runs.mean(name, preset)]
 
@@ -172,8 +172,9 @@ def extractors(runs: Runs) -> Rows:
 def em(runs: Runs) -> Rows:
     """docs/few_clips.md"""
     yield ["2 a class", "J-HMDB", "EgoGestAR", "`ucf16`"]
+    two = "classifier=svm_guided train_per_class=2"
     for label, exact in (("Without EM, the default", ""), ("With it: `encoder.exact=true`", "encoder.exact=true")):
-        yield [label, *(runs.mean(each, f"train_per_class=2 {exact}") for each in ("jhmdb", "egogestar", "ucf16"))]
+        yield [label, *(runs.mean(each, f"{two} {exact}") for each in ("jhmdb", "egogestar", "ucf16"))]
 
 
 def calibration(runs: Runs) -> Rows:

@@ -95,12 +95,12 @@ def soft_assignment(x, words, beta=1.0):
     return (votes / votes.sum(1, keepdims=True)).mean(0)
 
 
-def vlad(x, words):
+def vlad(x, words, intra=True):
     sums = np.zeros_like(words)
     for row in x:
         nearest = by_distance(row, words)[0]
         sums[nearest] += row - words[nearest]
-    return sums.ravel() / len(x)
+    return np.ravel([unit(own) if own.any() else own for own in sums]) if intra else sums.ravel() / len(x)
 
 
 def rvlad(x, words, residual="scalar"):

@@ -71,6 +71,7 @@ def test_the_three_codebooks_on_blobs_whose_answer_is_known():
         (VectorQuantization, slow.vq, {}),
         (SoftAssignment, slow.soft_assignment, {"beta": 3.0}),
         (VLAD, slow.vlad, {}),
+        (VLAD, slow.vlad, {"intra": False}),
         (LLC, slow.llc, {}),
         (LLC, slow.llc, {"n_neighbors": 1}),
         (LLC, slow.llc, {"n_neighbors": 30, "beta": 0.01}),

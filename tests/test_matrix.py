@@ -74,7 +74,7 @@ def test_a_fusion_of_three_keeps_only_the_useful_branch(tiny_set, tmp_path, back
     for gone in ("cache", "my (weights)"):
         shutil.rmtree(tmp_path / gone)
     [kept] = assert_predicts_as_in_the_run(tmp_path, rows[:2]).branches
-    assert (kept.features.base.channels[0].name, kept.weight) == ("trajectory", 1)
+    assert (kept.features.base.channels[0].name, kept.weight) == ("shape", 1)
 
 
 def test_no_choice_depends_on_the_test_videos(tiny_set, tmp_path, backbones):

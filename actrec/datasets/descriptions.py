@@ -20,8 +20,8 @@ def _lines_of(path: Path) -> dict[str, str]:
         raise ActrecError(f"{path} is not UTF-8 text. Save it as that.") from error
     found: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
-        name, _, sentence = map(str.strip, line.partition(":"))
-        if line.strip() and not (name and sentence and name.isprintable()):
+        name, _, sentence = (" ".join(part.split()) for part in line.partition(":"))
+        if line.strip() and not (name and sentence and "\0" not in line):
             raise ActrecError(f"{path}, line {number}: expected `class: sentence` in UTF-8, not {line[:80]!r}.")
         if name in found:
             raise ActrecError(f"{path}, line {number}: {name} is described twice.")

@@ -5,6 +5,7 @@ Letters: n videos, b branches.
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cache
 from typing import NamedTuple
 
@@ -19,11 +20,13 @@ from actrec.core.linalg import centred_kernel
 from actrec.core.progress import progress_bar
 from actrec.core.task import Task
 from actrec.datasets.folds import loosened, units
+from actrec.encoders.words import CodebookEncoder
 from actrec.training.fitting import CachedBranch, Fitter
 
-VERSION = 1
+VERSION = 2
 MAX_VIDEOS = 2000
 CHANCE_SEPARATION = 1.5  # standard errors
+LEAST_NOISE = 0.02  # of the variance: an encoder that has learnt its videos by heart shows none among them
 LEAST_SHARE = 0.1  # of the separations' sum
 CLEAR_TRUST = 0.3
 VARIED_SCENES = 0.4  # X-CLIP's mean cosine between videos is 0.2 on J-HMDB, and 0.6 or more in one setting
@@ -71,7 +74,7 @@ def weights_from_pairs(evidence: Evidence, rows: np.ndarray) -> Tensor | None:
     within, between = kernels[:, apart & alike], kernels[:, apart & ~alike]
     if min(within.shape[1], between.shape[1]) < 2:
         return None
-    noise = between.std(1).clamp(min=1e-6)
+    noise = between.std(1).maximum(LEAST_NOISE * kernels.diagonal(dim1=1, dim2=2).mean(1)).clamp(min=1e-6)
     separations = (within.mean(1) - between.mean(1)) / noise
     beyond_chance = (separations - CHANCE_SEPARATION / within.shape[1] ** 0.5).clamp(min=0)
     kept = beyond_chance > LEAST_SHARE * beyond_chance.sum()
@@ -129,6 +132,15 @@ def choose(evidence: Evidence, rows: np.ndarray, folds: Sequence[np.ndarray], ta
     return validated(evidence, weights, folds, task), 3
 
 
+def _blind_to_labels(branch: CachedBranch, fitter: Fitter) -> CachedBranch:
+    """Words that were fitted on each class's few descriptors would make its videos alike, whatever they show."""
+    encoder, store, *_ = branch
+    if not (isinstance(encoder, CodebookEncoder) and encoder.supervised and store.features.base.from_network):
+        return branch
+    (blind := deepcopy(encoder)).codebook = "global"
+    return branch._replace(encoder=fitter.encoder(blind, store))
+
+
 def settle_fusion(branches: dict[str, CachedBranch], fitter: Fitter) -> tuple[list[CachedBranch], list[str]]:
     """The branches that are kept, with weights that sum to 1."""
     if len(branches) == 1:
@@ -139,7 +151,8 @@ def settle_fusion(branches: dict[str, CachedBranch], fitter: Fitter) -> tuple[li
     def compute() -> dict[str, Tensor]:
         used = np.sort(np.random.default_rng(fitter.seed).permutation(len(fitter.clips))[:MAX_VIDEOS])
         clips, targets = [fitter.clips[row] for row in used], torch.as_tensor(fitter.targets[used])
-        views = [compared(fitter.vectors([x], clips), fitter.priors([x]), targets, fitter.device) for x in judged]
+        blind = [_blind_to_labels(branch, fitter) for branch in judged]
+        views = [compared(fitter.vectors([x], clips), fitter.priors([x]), targets, fitter.device) for x in blind]
         folds = [np.flatnonzero(np.isin(used, fold)) for fold in fitter.unseen_folds(branches.values())]
         rows = folds[0] if is_tuned else np.arange(len(used))
         weights, reason = choose(Evidence(views, np.array(units(loosened(clips)))), rows, folds, fitter.task)
