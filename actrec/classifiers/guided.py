@@ -19,7 +19,7 @@ from actrec.core.settings import checked
 from actrec.core.stage import State, section
 from actrec.core.task import Task
 
-CHANCE_MATCH = 2.5  # standard errors
+CHANCE = 2.5  # standard errors: a match of no more may be luck
 MAX_STEPS = 30
 USUAL_CS = (DEFAULT_C, 10.0, 1.0)
 
@@ -33,7 +33,7 @@ def _own_scores(guesses: Tensor, targets: Tensor) -> Tensor:
 def trust_in(guesses: Tensor, targets: Tensor) -> Tensor:
     """For each prior, from 0 if it matches the videos no better than shuffled names might, towards 1."""
     match = _own_scores(guesses, targets).sum(1) / targets.sum().sqrt()
-    return 1 - (CHANCE_MATCH / match.clamp(min=CHANCE_MATCH)) ** 2
+    return 1 - (CHANCE / match.clamp(min=CHANCE)) ** 2
 
 
 def _strengths(system: Tensor, guesses: Tensor, targets: Tensor) -> Tensor:

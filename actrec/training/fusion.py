@@ -25,9 +25,8 @@ from actrec.training.fitting import CachedBranch, Fitter
 
 VERSION = 2
 MAX_VIDEOS = 2000
-CHANCE_SEPARATION = 1.5  # standard errors
 LEAST_NOISE = 0.02  # of the variance: an encoder that has learnt its videos by heart shows none among them
-LEAST_SHARE = 0.1  # of the separations' sum
+FIRST_BRANCH_ERRORS, FURTHER_BRANCH_ERRORS = 1.5, 3  # the standard errors of separation that keep a branch
 CLEAR_TRUST = 0.3
 VARIED_SCENES = 0.4  # X-CLIP's mean cosine between videos is 0.2 on J-HMDB, and 0.6 or more in one setting
 ENOUGH_TO_VALIDATE = 100
@@ -76,8 +75,8 @@ def weights_from_pairs(evidence: Evidence, rows: np.ndarray) -> Tensor | None:
         return None
     noise = between.std(1).maximum(LEAST_NOISE * kernels.diagonal(dim1=1, dim2=2).mean(1)).clamp(min=1e-6)
     separations = (within.mean(1) - between.mean(1)) / noise
-    beyond_chance = (separations - CHANCE_SEPARATION / within.shape[1] ** 0.5).clamp(min=0)
-    kept = beyond_chance > LEAST_SHARE * beyond_chance.sum()
+    needed = torch.tensor([FIRST_BRANCH_ERRORS, *[FURTHER_BRANCH_ERRORS] * (len(kernels) - 1)])
+    kept = separations * within.shape[1] ** 0.5 > needed
     return kept * separations / noise if kept.any() else (torch.arange(len(kept)) == separations.argmax()).double()
 
 
@@ -110,11 +109,8 @@ def validated(evidence: Evidence, start: Tensor, folds: Sequence[np.ndarray], ta
     with bar:
         for index in ((start == 0) & (even > 0)).nonzero()[:, 0].tolist():
             trial = changed(index, float(even[index] * (start / even)[start > 0].mean().nan_to_num(1)) / 2)
-            best = (
-                trial
-                if merit(trial).score > merit(best).score and merit(trial).loss < merit(best).loss - CLEAR_GAIN
-                else best
-            )
+            if merit(trial).score > merit(best).score and merit(trial).loss < merit(best).loss - CLEAR_GAIN:
+                best = trial
         for index in reversed(range(len(best))):
             if best[index] and any(trial := changed(index, 0)) and is_no_worse(trial, best):
                 best = trial

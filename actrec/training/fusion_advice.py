@@ -13,7 +13,7 @@ POOR_SCORE = 80
 DOWNLOAD = "2.3 GB"
 MODEL = "0.9 GB"
 # Of X-CLIP and SigLIP 2: the frames of a window, those between windows, and its seconds on one core with bfloat16.
-WINDOWS = ((57, 32, 0.22), (33, 48, 0.35))
+WINDOWS = ((57, 32, 0.25), (33, 48, 0.4))
 WITHOUT_BFLOAT16 = 2.5
 
 

@@ -22,6 +22,11 @@ GREY = (127.5,) * 3
 _SETTINGS = (*WIDTHS, "image_size", "patch_size", "hidden_act")
 
 
+def _token_major(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """The layout that torch's attention works in. From the other, it copies its weights once for each token."""
+    return inputs[0].transpose(0, 1).contiguous().transpose(0, 1)
+
+
 class FramesTower(nn.Module):
     """The mean of the frames' unit vectors, and then the last less the first, which tells sitting down from rising."""
 
@@ -31,6 +36,7 @@ class FramesTower(nn.Module):
         super().__init__()
         with torch.device("meta"):
             self.vision_model = SiglipVisionModel(SiglipVisionConfig(**settings, attn_implementation="sdpa"))
+        self.vision_model.head.register_forward_pre_hook(_token_major)
         self.side = settings["image_size"] // settings["patch_size"]
         self.vision_model.embeddings.position_ids = torch.arange(self.side**2)[None]
 
