@@ -63,6 +63,6 @@ class Material:
 
     @cached_property
     def fisher(self) -> FisherEncoder:
-        encoder = self.fitted(FisherEncoder(exact=True))
+        encoder = self.fitted(FisherEncoder())
         assert isinstance(encoder, FisherEncoder)
         return encoder

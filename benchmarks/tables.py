@@ -38,7 +38,7 @@ def few(runs: Runs) -> Rows:
     """README.md and docs/few_clips.md"""
     yield ["Training clips a class", "1", "2", "4", "All"]
     for name, title in (("jhmdb", "J-HMDB"), ("egogestar", "EgoGestAR")):
-        for label, preset in (("default", ""), *((f"`{each}`", each) for each in ("classifier=svm_guided", FUSION))):
+        for label, preset in (("default", ""), *((f"`{each}`", each) for each in ("experiment=one_setting", FUSION))):
             scores = [runs.mean(name, f"{preset} train_per_class={k}", 3 if k == 2 else 1) for k in (1, 2, 4)]
             yield [f"{title}, {label}", *scores, runs.mean(name, preset)]
 
@@ -173,8 +173,8 @@ def em(runs: Runs) -> Rows:
     """docs/few_clips.md"""
     yield ["2 a class", "J-HMDB", "EgoGestAR", "`ucf16`"]
     two = "classifier=svm_guided train_per_class=2"
-    for label, exact in (("Without EM, the default", ""), ("With it: `encoder.exact=true`", "encoder.exact=true")):
-        yield [label, *(runs.mean(each, f"{two} {exact}") for each in ("jhmdb", "egogestar", "ucf16"))]
+    for label, encoder in (("With EM: `encoder=fisher`", "fisher"), ("Without: `encoder=fisher_few`", "fisher_few")):
+        yield [label, *(runs.mean(each, f"{two} encoder={encoder}") for each in ("jhmdb", "egogestar", "ucf16"))]
 
 
 def calibration(runs: Runs) -> Rows:

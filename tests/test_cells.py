@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import actrec
+from actrec.cache.store import make_key
 from actrec.classifiers.svm import LinearSVM
 from actrec.core.descriptors import Channel, Descriptors
 from actrec.encoders.average import Average
@@ -97,7 +98,7 @@ def test_vlad_and_fisher_no_longer_collapse_on_few_descriptors(pooled, tmp_path,
     assert score(kind(exact=True)) < average - 15
 
 
-def test_em_on_few_videos_erases_them_and_so_is_left_out():
+def test_em_on_few_videos_erases_them_and_can_be_left_out():
     """Each video has its own region of the space, so EM gives it Gaussians of its own."""
     rng, channels = np.random.default_rng(0), [Channel("values", 16, signed=True)]
     videos = [np.float32(4 * rng.normal(size=16) + rng.normal(size=(2, 600, 16))) for _ in range(5)]
@@ -108,7 +109,8 @@ def test_em_on_few_videos_erases_them_and_so_is_left_out():
         pairs = torch.stack([torch.stack([encoder([take]) for take in takes]) for takes in described])
         return nn.functional.cosine_similarity(pairs[:, 0], pairs[:, 1]).mean()
 
-    encoder = FisherEncoder(n_components=16, sta=False)
+    encoder = FisherEncoder(n_components=16, sta=False, em_from=6)
     assert likeness_to_a_second_take(encoder.suited_to(5, math.inf)) > 0.9
     assert likeness_to_a_second_take(encoder) < 0.5
-    assert encoder.suited_to(6, math.inf) is encoder
+    assert encoder.suited_to(6, math.inf).n_iterations == 10
+    assert make_key(encoder.key) == make_key(FisherEncoder(n_components=16, sta=False).key)

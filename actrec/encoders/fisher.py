@@ -1,6 +1,7 @@
 """Improved Fisher vectors, as de Souza et al. (ECCV 2016, section 3) apply them to each channel of descriptors."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import partial
 from itertools import accumulate
 from typing import Annotated, Any, ClassVar, Self
@@ -22,7 +23,6 @@ from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
 
 MIN_ROWS_PER_COMPONENT = 20
-COMPONENTS_PER_VIDEO = 3  # with more, EM fits each Gaussian to a video or two
 VIDEO_ROWS_PER_COMPONENT = 16
 ROWS_FOR_VARIANCES = 64
 SPATIAL_TERMS = 6
@@ -123,10 +123,11 @@ class FisherEncoder(Encoder):
     """A Fisher vector for each channel, with signed root and L2; joined; and with `double_norm`, both again.
 
     `pyramid` and `spatial` are the paper's STP and SFV, the older ways than `sta` to say where a descriptor lies.
-    A `spherical` Gaussian has its largest variance in every direction. `exact` turns `suited_to` off.
+    A `spherical` Gaussian has its largest variance in every direction. A run with under `em_from` training videos
+    does no EM. `exact` turns `suited_to` off.
     """
 
-    added_settings: ClassVar[dict[str, Any]] = {"spherical": False, "exact": False}
+    added_settings: ClassVar[dict[str, Any]] = {"spherical": False, "exact": False, "em_from": 0}
     version: ClassVar[int] = 2
 
     @checked
@@ -143,12 +144,20 @@ class FisherEncoder(Encoder):
         spatial: bool = False,
         spherical: bool = False,
         exact: bool = False,
+        em_from: NonNegativeInt = 0,
     ) -> None:
         super().__init__()
         self.n_components, self.n_iterations, self.n_samples = n_components, n_iterations, n_samples
         self.pca_fraction, self.sta, self.double_norm = pca_fraction, sta, double_norm
         self.pyramid, self.spatial, self.spherical, self.exact = pyramid, spatial, spherical, exact
+        self.em_from = em_from
         self.channels = nn.ModuleList()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """`em_from` acts only through `n_iterations`, so large sets share their vectors whatever it is."""
+        (plain := copy(self)).em_from = 0
+        return plain, self.version
 
     def suited_to(self, n_videos: float, rows_per_video: float) -> Self:
         """Two videos compare only in the Gaussians that both fill.
@@ -164,7 +173,7 @@ class FisherEncoder(Encoder):
         if rows_per_video < ROWS_FOR_VARIANCES and not self.spherical:
             why = "The Gaussians are spherical: with so few descriptors, the small directions would be noise."
             suited = suited._changed(why, spherical=True)
-        if self.n_iterations and COMPONENTS_PER_VIDEO * n_videos < suited.n_components:
+        if self.n_iterations and n_videos < self.em_from:
             why = f"Too few videos for EM, so the {suited.n_components} Gaussians stay on sampled descriptors."
             suited = suited._changed(why, n_iterations=0)
         return suited

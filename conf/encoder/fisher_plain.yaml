@@ -9,4 +9,5 @@ double_norm: false
 pyramid: false
 spatial: false
 spherical: false
-exact: false # true: keep these settings, however few the videos or their descriptors
+exact: false # true: keep these settings, however few descriptors a video has
+em_from: 0 # with fewer training videos, the Gaussians stay on sampled descriptors

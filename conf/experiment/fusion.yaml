@@ -9,5 +9,5 @@ defaults:
   - /features@fuse.siglip.features: siglip2
   - /encoder@fuse.siglip.encoder: average
   - override /features: idt_dafs
-  - override /encoder: fisher
+  - override /encoder: fisher_few
   - override /classifier: svm_guided
