@@ -120,7 +120,7 @@ def test_curves_are_averaged_at_the_sizes_that_all_splits_have():
     first = [CurvePoint(1, 3, 40), CurvePoint(2, 6, 60), CurvePoint(4, 12, 70), CurvePoint(None, 14, 90)]
     curve = mean_curve([first, [CurvePoint(1, 3, 10), CurvePoint(2, 6, 30), CurvePoint(None, 10, 60)]], [2, 1])
     assert curve == [(1, 3, 30), (2, 6, 50), (None, 12, 80)]
-    assert curve_remark(curve, "videos").endswith("80.0 from all. The last doubling of the videos gained 30.0 points.")
+    assert curve_remark(curve, "videos").endswith("The last doubling of the videos gained 30.0 points.")
 
 
 def test_a_learning_curve_on_request_reads_no_video_and_changes_no_score(tiny_set, tmp_path):

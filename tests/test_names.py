@@ -57,9 +57,18 @@ def test_the_command_takes_classes_or_descriptions_in_place_of_a_model(small, sh
         assert set(json.loads(capsys.readouterr().out.splitlines()[0])["scores"]) == set(classes)
     call("predict", "--classes", "left,down", video, "--timeline", "--output-dir", str(tmp_path))
     assert next(tmp_path.glob("*.timeline.png"))
-    for classes, message in (("left", "at least two"), ("left,,down", "none of them empty"), ("a,a", "given twice")):
-        with pytest.raises(SystemExit, match=message):
+    for classes in ("left", "left,", "left,,down"):
+        with pytest.raises(SystemExit):
             call("predict", "--classes", classes, video)
+        assert "with commas, in quotes" in capsys.readouterr().err
+    for arguments, message in (
+        (["predict", "--classes", "a,a", video], "given twice"),
+        (["predict", "--descriptions", "none.txt", video], "none.txt is not a file"),
+        (["train", str(shared_set), "--descriptions", str(file)], "Write descriptions=FILE"),
+        (["train", str(shared_set), "experiment=fusion", "~fuse.xclip"], r"Write ~fuse\.backbone"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            call(*arguments)
     with pytest.raises(SystemExit):
         call("predict", str(run), video, "--classes", "left,down")
     assert "and not both" in capsys.readouterr().err

@@ -18,6 +18,12 @@ _TAKE_VALUES = (
     *("--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"),
     *("--config-path", "-cp", "--config-name", "-cn", "--config-dir", "-cd"),
 )
+_MEANT = {
+    "--descriptions": "descriptions=FILE",
+    "--learning-curve": "learning_curve=true",
+    "~fuse.xclip": "~fuse.backbone",
+    "~fuse.siglip2": "~fuse.siglip",
+}
 
 
 def _exists(text: str) -> bool:
@@ -39,6 +45,9 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     multirun = {"-m", "--multirun"} & set(arguments)
     if multirun and command == "check":
         raise ActrecError("check takes one configuration, not a multirun.")
+    for typed in _MEANT.keys() & set(arguments):
+        if typed.startswith("--") or "experiment=fusion" in arguments:
+            raise ActrecError(f"Write {_MEANT[typed]} in place of {typed}.")
     data = [
         argument
         for previous, argument in zip(["", *arguments], arguments, strict=False)

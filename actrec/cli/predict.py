@@ -19,13 +19,17 @@ if TYPE_CHECKING:
     from actrec.model.recognizer import Recognizer
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _options(arguments: list[str]) -> argparse.Namespace:
     purpose = "Label videos with a saved model or, with no model, by the classes' names."
     has_model = not any(argument.startswith(("--cl", "--des")) for argument in arguments)
     parser = parser_for("predict", purpose, "timelines' plots and files", model=has_model)
     parser.add_argument("videos", nargs="+", metavar="VIDEO", help="files, or folders of them; or a live source")
     names = parser.add_argument_group("in place of a model (the first use downloads 2.3 GB)")
-    names.add_argument("--classes", metavar="NAMES", help='such as "climbing stairs,waving"')
+    names.add_argument("--classes", metavar="NAMES", type=_names, help='such as "climbing stairs,waving"')
     names.add_argument("--descriptions", type=Path, metavar="FILE", help="with a line `class: sentence` for each")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON lines in place of a table")
@@ -52,6 +56,8 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         "--bin needs --save": options.bin is not None and not (options.save and options.timeline),
         "give a model, or --classes, and not both": not has_model
         and any(is_model(Path(options.videos[0], part)) for part in ("", "model")),
+        'join two or more --classes with commas, in quotes: "walking,sitting down"': options.classes is not None
+        and not (len(options.classes) > 1 and all(options.classes)),
         "--rank saves nothing": options.rank and options.save,
         "--live follows one source, and saves only video": options.live
         and (options.videos[1:] or options.save not in (None, "video")),
@@ -126,8 +132,9 @@ def _live(model: "Recognizer", options: argparse.Namespace) -> Iterator[Row]:
 def _model(options: argparse.Namespace) -> "Recognizer":
     if "model" in options:
         return load(options)
-    names = [] if options.classes is None else [name.strip() for name in options.classes.split(",")]
-    return actrec.from_names(names, options.descriptions, device=options.device, workers=options.workers)
+    return actrec.from_names(
+        options.classes or (), options.descriptions, device=options.device, workers=options.workers
+    )
 
 
 def run(arguments: list[str]) -> None:

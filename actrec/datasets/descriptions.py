@@ -12,6 +12,8 @@ MAX_BYTES = 2**20
 
 
 def _lines_of(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        raise ActrecError(f"{path} is not a file. Expected one with a line `class: sentence` for each class.")
     if path.stat().st_size > MAX_BYTES:
         raise ActrecError(f"{path} is over 1 MB. Expected a line `class: sentence` for each class.")
     try:

@@ -174,7 +174,7 @@ class FisherEncoder(Encoder):
             why = "The Gaussians are spherical: with so few descriptors, the small directions would be noise."
             suited = suited._changed(why, spherical=True)
         if self.n_iterations and n_videos < self.em_from:
-            why = f"Too few videos for EM, so the {suited.n_components} Gaussians stay on sampled descriptors."
+            why = f"The Gaussians are sampled and not trained, which suits under {self.em_from} videos."
             suited = suited._changed(why, n_iterations=0)
         return suited
 

@@ -30,4 +30,7 @@ def curve_remark(curve: Sequence[CurvePoint], unit: str) -> str:
     listed = ", ".join(f"{point.score:.1f} from {point.per_class or 'all'}" for point in curve)
     half = min(curve[:-1], key=lambda point: abs(math.log2(curve[-1].videos / point.videos) - 1))
     gain = (curve[-1].score - half.score) / math.log2(curve[-1].videos / half.videos)
-    return f"Learning curve, by {unit} a class: {listed}. The last doubling of the {unit} gained {gain:.1f} points."
+    return (
+        f"Learning curve, by {unit} a class: {listed}. Its first points can be too high, since the encoders saw all. "
+        f"The last doubling of the {unit} gained {gain:.1f} points."
+    )

@@ -28,7 +28,7 @@ def _checked(classes: Sequence[str]) -> list[str]:
     if isinstance(classes, str) or not all(isinstance(name, str) and name.strip() for name in classes):
         raise ActrecError(f"Expected a list of names, none of them empty, not {classes!r}.")
     if len(classes) < 2:
-        raise ActrecError("Give at least two classes: the model only compares them.")
+        raise ActrecError("Name or describe at least two classes: the model only compares them.")
     if repeated := [name for name, count in Counter(classes).items() if count > 1]:
         raise ActrecError(f"The class {repeated[0]} is given twice.")
     return list(classes)

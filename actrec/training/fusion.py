@@ -35,8 +35,8 @@ CLEAR_GAIN = 0.01  # of cross-entropy
 REASONS = (
     "with no two videos of a class to compare, and neither names that match nor varied scenes, the first is kept",
     "with no two videos of a class to compare, they count alike",
-    "by how much more alike each finds videos of one class",
-    "by how much more alike each finds videos of one class, and checked on validation videos",
+    "from how well each tells the training classes apart",
+    "from how well each tells the training classes apart, and checked on validation videos",
 )
 
 
