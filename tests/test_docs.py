@@ -98,3 +98,15 @@ def test_the_page_on_extending_runs(project, capsys, monkeypatch):
     for trusted, message in (([], "--trust MODULE"), (["--trust", "mine"], "pickled sklearn")):
         with pytest.raises(SystemExit, match=message):
             call("predict", "run", "clip.mp4", *trusted)
+
+
+def test_the_links_between_pages_lead_to_files_and_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors(target), (page.name, name, anchor)
