@@ -144,3 +144,10 @@ def test_real_weights_name_real_videos(hub, real_data):
     model = actrec.from_names([*(folder.name for folder in folders), "climbing stairs", "waving"])
     for folder in folders:
         assert model.predict(min(folder.iterdir()), frames=range(40)).label == folder.name
+
+
+def test_a_model_of_names_follows_a_stream_and_ranks(small, shared_set):
+    model = actrec.from_names(["left", "down"])
+    changes = list(model.stream(moving_patch((1, 0), n_frames=90), rate=25))
+    assert {"left", "down"} & {change.label for change in changes}
+    assert len(model.rank(shared_set / "test")) == 6

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actrec
+from actrec.classifiers.guided import GuidedSVM
 from actrec.classifiers.svm import LinearSVM
 from actrec.core.descriptors import Channel, Descriptors
 from actrec.core.errors import ActrecError
@@ -24,6 +25,7 @@ from actrec.encoders.fisher import FisherEncoder
 from actrec.encoders.rvlad import HFV
 from actrec.features.dafs import DAFS
 from actrec.features.deep.image import TimmModel
+from actrec.features.deep.siglip import SigLIP
 from actrec.features.idt import IDT
 from actrec.temporal.model import TemporalModel
 from actrec.video.reader import VideoReader
@@ -255,3 +257,13 @@ def test_the_demo_draws_recordings_that_its_table_describes(tmp_path, monkeypatc
     call("check", "dataset=demo_recordings", *OVERRIDES, f"cache_dir={tmp_path}/cache")
     assert "40 bouts in 5 recordings" in capsys.readouterr().out
     assert Path(tmp_path, "demo_recordings/new/actor05.mp4").exists()
+
+
+def test_a_fusion_of_recordings_gives_a_learning_curve_of_bouts(rows, backbones, tmp_path):
+    path = table(tmp_path, [(*x, "test" if "day4" in x[0] else "train") for x in rows], "split")
+    siglip = SigLIP(weights=backbones["siglip2"][1].partition("=")[2])
+    stages = {"classifier": GuidedSVM(), "fuse": {"siglip": {"features": siglip, "encoder": Average()}}}
+    result, _ = actrec.train(path, **quick(tmp_path, learning_curve=True, **stages))
+    assert [point.per_class for point in result.learning_curve] == [1, 2, 4, None]
+    assert result.learning_curve[-1].score == 100
+    assert "by bouts a class" in str(result)

@@ -32,7 +32,8 @@ class TrainingSet(NamedTuple):
     Each of the `folds`, if there are any, indexes rows on which a classifier may make its choices before it refits on
     all. `inherited` holds the tensors of another classifier to start from. `unseen` holds the same videos' vectors from
     encoders that were fitted without the first fold, if that makes a difference. `priors` gives weights (c, d) that
-    score the classes with no training, one set for each backbone that reads their names.
+    score the classes with no training, one set for each backbone that reads their names. `unseen_priors` gives
+    them for `unseen`, whose vectors may be shorter.
     """
 
     vectors: Tensor
@@ -43,6 +44,7 @@ class TrainingSet(NamedTuple):
     unseen: Tensor | None = None
     trainer: TrainerOptions = TrainerOptions()
     priors: Callable[[], Sequence[Tensor]] = list
+    unseen_priors: Callable[[], Sequence[Tensor]] = list
 
     def vectors_without(self, fold: int) -> Tensor:
         """Every video's vector, for use while this fold is held out."""
@@ -62,6 +64,7 @@ class TrainingSet(NamedTuple):
             targets=targets,
             folds=usable,
             unseen=None,
+            priors=self.priors if fold or self.unseen is None else self.unseen_priors,
             trainer=self.trainer.unrecorded(),
         )
 

@@ -156,7 +156,7 @@ class GuidedSVM(Classifier):
         videos = compared(data.vectors, priors, data.targets, device)
         c, calibration = choices[0], Calibration(multi_label=data.task.multi_label)
         if data.folds and data.unseen is not None:
-            unseen = compared(data.unseen, priors, data.targets, device)
+            unseen = compared(data.unseen, data.unseen_priors() if self.names else [], data.targets, device)
             c, *_, calibration = unseen.validated(data.folds[:1], data.task, choices)
         elif data.folds:
             c, *_, calibration = videos.validated(enough_folds(data.folds), data.task, choices)

@@ -138,8 +138,8 @@ class Fitter:
         vectors, targets = self.vectors(branches, self.clips), torch.as_tensor(self.targets)
         unseen = None if (others := self.without_first_fold(branches)) is branches else self.vectors(others, self.clips)
         folds, trainer = self.unseen_folds(branches), trainer or TrainerOptions()
-        priors = partial(self.priors, branches)
-        return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer, priors)
+        priors = partial(self.priors, branches), partial(self.priors, others)
+        return TrainingSet(vectors, targets, self.task, folds, self._inherited, unseen, trainer, *priors)
 
     def familiarity(self, branches: Sequence[CachedBranch]) -> Familiarity | None:
         """An encoder of few videos, or a tuned backbone, treats its own apart. The first fold then sets the bar."""
