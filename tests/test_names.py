@@ -120,7 +120,7 @@ def test_a_fusion_learns_from_descriptions_and_its_model_needs_no_text(
     assert any("names of 3 of the 3 classes match" in note for note in metrics["notes"])
     assert metrics["score"] == 100
     monkeypatch.setattr(SigLIP, "text_vectors", None)
-    assert len(assert_predicts_as_in_the_run(tmp_path, rows).branches) == 2
+    assert {type(x.features) for x in assert_predicts_as_in_the_run(tmp_path, rows).branches} >= {XCLIP, SigLIP}
     file.write_text("up: it goes up\n")
     with pytest.raises(SystemExit, match=r"are not classes:\n.*up"):
         train(coloured, tmp_path, *choices)
