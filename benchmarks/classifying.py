@@ -69,7 +69,7 @@ def reduction(material: Material) -> Iterator[Row]:
     ours, theirs = race(partial(_fitted, settings, train), partial(plain_fit, settings, train, EPOCHS, CPU), rounds=2)
     update_bn([train.vectors], theirs.output.layers)  # its running averages lag after so few steps
     with torch.no_grad():
-        expected = theirs.output.eval().fitted_channels(test.vectors).numpy()
+        expected = theirs.output.eval().layers(test.vectors).numpy()
     agreement = _accuracies(test, ours.output.scores(test.vectors), expected, 5)
     work = f"Supervised epoch, {len(train.vectors)} vectors"
     yield Row(work, "plain Lightning", ours.seconds / EPOCHS, theirs.seconds / EPOCHS, 2, *agreement)

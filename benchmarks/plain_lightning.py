@@ -18,23 +18,21 @@ logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
 class Plain(LightningModule):
     def __init__(self, settings: HybridClassifier, n_inputs: int, n_classes: int) -> None:
         super().__init__()
-        self.fitted_channels = nn.Sequential()
+        self.layers = nn.Sequential()
         for _ in range(settings.depth - (settings.reduction == "pca")):
-            self.fitted_channels.extend(
-                [nn.Linear(n_inputs, settings.width, bias=False), nn.BatchNorm1d(settings.width)]
-            )
-            self.fitted_channels.extend([nn.ReLU(), nn.Dropout(settings.dropout)])
+            self.layers.extend([nn.Linear(n_inputs, settings.width, bias=False), nn.BatchNorm1d(settings.width)])
+            self.layers.extend([nn.ReLU(), nn.Dropout(settings.dropout)])
             n_inputs = settings.width
-        self.fitted_channels.append(nn.Linear(n_inputs, n_classes))
+        self.layers.append(nn.Linear(n_inputs, n_classes))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters())
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        return nn.functional.cross_entropy(self.fitted_channels(batch[0]), batch[1])
+        return nn.functional.cross_entropy(self.layers(batch[0]), batch[1])
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        self.log("val_score", (self.fitted_channels(batch[0]).argmax(1) == batch[1]).float().mean())
+        self.log("val_score", (self.layers(batch[0]).argmax(1) == batch[1]).float().mean())
 
 
 def plain_fit(
