@@ -24,8 +24,7 @@ from actrec.video.file import VideoFile
 from actrec.video.likeness import continuations, near_copies
 from tests.runs import call
 from tests.test_datasets import touch
-from tests.test_frames import encode
-from tests.videos import MOVES, moving_patch, write_video
+from tests.videos import MOVES, encode, moving_patch, write_video
 
 
 def small(cache, **others):

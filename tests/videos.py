@@ -1,4 +1,4 @@
-"""Small videos with known motion."""
+"""Small videos with known motion, and ways to save and read them."""
 
 import struct
 from itertools import pairwise
@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 from actrec.video import writer
+from actrec.video.file import VideoFile
+from actrec.video.reader import VideoReader
 
 MOVES = {"left": (-2, 0), "right": (2, 0), "down": (0, 2)}
 
@@ -47,6 +49,27 @@ def write_video(path, frames, *, rate=25, rotation=0):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def encode(path, frames, codec="libx264", *, rate=25, pixels="yuv420p", tags=None, **options):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=rate, options=options)
+        (stream.height, stream.width), stream.pix_fmt, stream.thread_count = frames[0].shape[:2], pixels, 1
+        for name, value in (tags or {}).items():
+            setattr(stream.codec_context, name, value)
+        for frame in frames:
+            form = "rgb24" if frame.dtype == np.uint8 else "rgb48le" if frame.ndim == 3 else "gray16le"
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format=form)))
+        container.mux(stream.encode())
+    return path
+
+
+def read(path, span=None, **settings):
+    return np.array(list(VideoReader(**settings).frames(VideoFile(path, span=span))))
+
+
+def error(found, expected):
+    return np.abs(np.asarray(found, int) - expected).mean()
 
 
 def write_classes(root, count, *, first_seed=0, n_frames=20):
