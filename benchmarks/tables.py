@@ -72,7 +72,7 @@ def branches(runs: Runs) -> Rows:
     """docs/few_clips.md"""
     alone = "encoder=average classifier=svm_guided"
     rows = {"X-CLIP": f"features=xclip {alone}", "SigLIP 2": f"features=siglip2 {alone}"}
-    rows |= {"Trajectories and X-CLIP": f"{FUSION} ~fuse.siglip", "All three": FUSION}
+    rows |= {"Trajectories and X-CLIP": f"{FUSION} ~fuse.siglip2", "All three": FUSION}
     return _on_jhmdb(runs, "Branches", rows)
 
 

@@ -1,5 +1,6 @@
 """`actrec check`, and the Python interface's own checks."""
 
+import re
 import shutil
 
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 
 import actrec
 from actrec.classifiers.svm import LinearSVM
+from actrec.encoders.average import Average
 from actrec.encoders.fisher import FisherEncoder
+from actrec.features.deep.xclip import XCLIP
 from actrec.features.idt import IDT
 from tests.runs import call
 from tests.videos import moving_patch, write_video
@@ -45,7 +48,8 @@ def test_the_disk_estimate_is_what_training_takes_and_fit_gives_trains_model(tin
     trained = actrec.train(tiny_set, **stages(tmp_path / "a")).model
     taken = sum(path.stat().st_size for path in (tmp_path / "a/v1/descriptors").glob("*/*"))
     assert estimate.descriptors == pytest.approx(taken, rel=0.2)
-    assert actrec.check(tiny_set, **stages(tmp_path / "a")).estimate.extraction == 0
+    again = actrec.check(tiny_set, **stages(tmp_path / "a"))
+    assert (again.estimate.extraction, "the cached descriptors" in str(again)) == (0, True)
     video = tiny_set / "test/left/100.avi"
     assert actrec.fit(tiny_set, **stages(tmp_path / "b")).predict(video) == trained.predict(video)
 
@@ -71,3 +75,12 @@ def test_nine_to_one_imbalance_and_numbers_as_labels(tmp_path):
 def test_mistakes_in_python_are_named(arguments, settings, message):
     with pytest.raises(actrec.ActrecError, match=message):
         actrec.fit(*arguments, **settings)
+
+
+def test_it_says_what_a_backbone_adds_to_the_model(shared_set, backbones, tmp_path):
+    features = XCLIP(weights=backbones["xclip"][1].partition("=")[2])
+    settings = stages(tmp_path) | {"features": features, "encoder": Average()}
+    actrec.fit(shared_set, **settings).save(tmp_path / "model")
+    size = re.search(r"weights add up to ([\d.]+) MB", str(actrec.check(shared_set, **settings)))[1]
+    saved = sum(path.stat().st_size for path in (tmp_path / "model").iterdir())
+    assert 0 < float(size) == pytest.approx(saved / 1e6, abs=0.1)

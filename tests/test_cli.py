@@ -60,8 +60,13 @@ def test_presets_agree_with_the_python_defaults(choices, group, expected):
 @pytest.mark.parametrize(
     ("mistakes", "messages"),
     [
-        (["sed=1"], ["sed"]),
-        (["encoder.n_componets=4"], ["n_componets"]),
+        (["sed=1"], ["no sed here", "The config has: ", "seed"]),
+        (["encoder.n_componets=4"], ["no encoder.n_componets here", "encoder has: n_components"]),
+        (["classifier.names=false"], ["It is a setting of classifier=svm_guided."]),
+        (["-m", "seed=0,1", "classifier.names=false"], ["no classifier.names here"]),
+        (["experiment=fusion", "~fuse.xclip"], ["fuse has: backbone, siglip2."]),
+        (["--learning-curve"], ["Write learning_curve=VALUE in place of --learning-curve"]),
+        (["features=idt", "features.cells=true"], ["features.cells=True", "expected a number"]),
         (["experiment=hybird_fv"], ["hybird_fv", "hybrid_fv_pca"]),
         (["+sed=1", "+classifier.widht=4", "+trainer.epochs=3"], ["sed=1: no such", "widht=4: no such", "epochs"]),
         (["classifier.dropout=1.5", "workers=0", "decoder=vlc"], ["dropout=1.5", "workers=0", "decoder=vlc"]),

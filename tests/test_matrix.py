@@ -60,7 +60,7 @@ def test_every_encoder_and_classifier_takes_these_features(kind, backbones, tmp_
 
 def fused_with(backbones, folder):
     weights = shutil.copytree(backbones["xclip"][1].partition("=")[2], folder / "my (weights)")
-    return ["experiment=fusion", f"fuse.backbone.features.weights={weights}", "~fuse.siglip"]
+    return ["experiment=fusion", f"fuse.backbone.features.weights={weights}", "~fuse.siglip2"]
 
 
 @pytest.mark.parametrize("cached", ["true", "false"])

@@ -64,8 +64,6 @@ def test_the_command_takes_classes_or_descriptions_in_place_of_a_model(small, sh
     for arguments, message in (
         (["predict", "--classes", "a,a", video], "given twice"),
         (["predict", "--descriptions", "none.txt", video], "none.txt is not a file"),
-        (["train", str(shared_set), "--descriptions", str(file)], "Write descriptions=FILE"),
-        (["train", str(shared_set), "experiment=fusion", "~fuse.xclip"], r"Write ~fuse\.backbone"),
     ):
         with pytest.raises(SystemExit, match=message):
             call(*arguments)
@@ -110,7 +108,7 @@ def test_a_fusion_learns_from_descriptions_and_its_model_needs_no_text(
 
     monkeypatch.setattr(SigLIP, "text_vectors", text_vectors)
     weights = [
-        f"fuse.{name}.features.weights={x.weights}" for name, x in zip(("backbone", "siglip"), small, strict=True)
+        f"fuse.{name}.features.weights={x.weights}" for name, x in zip(("backbone", "siglip2"), small, strict=True)
     ]
     choices, file = ["experiment=fusion", *weights, f"descriptions={tmp_path / 'said.txt'}"], tmp_path / "said.txt"
     file.write_text("left: it goes down\nright: it goes left\ndown: it goes right\n")

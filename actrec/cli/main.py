@@ -8,7 +8,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -55,6 +55,15 @@ def _show_log() -> None:
     log.propagate = False
 
 
+def _run_with_hydra(command: str, task: Callable[[Any], object]) -> None:
+    with plain_errors():
+        hints, overrides = (import_module(f"actrec.cli.{name}") for name in ("hints", "overrides"))
+        hints.refuse_settings_as_options(sys.argv[1:], CONFIG_DIR)
+        sys.argv[1:] = overrides.for_hydra(command, sys.argv[1:])
+    with hints.hinting(sys.argv[1:], CONFIG_DIR):
+        import_module("hydra").main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
+
+
 def run(command: str) -> None:
     """Run a command on the arguments of the command line: Hydra's overrides, if it is one of `CONFIGURED`."""
 
@@ -74,9 +83,7 @@ def run(command: str) -> None:
     _show_log()
     try:
         if command in CONFIGURED:
-            with plain_errors():
-                sys.argv[1:] = import_module("actrec.cli.overrides").for_hydra(command, sys.argv[1:])
-            import_module("hydra").main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
+            _run_with_hydra(command, task)
         else:
             with plain_errors():
                 import_module(f"actrec.cli.{command}").run(sys.argv[1:])

@@ -18,12 +18,6 @@ _TAKE_VALUES = (
     *("--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"),
     *("--config-path", "-cp", "--config-name", "-cn", "--config-dir", "-cd"),
 )
-_MEANT = {
-    "--descriptions": "descriptions=FILE",
-    "--learning-curve": "learning_curve=true",
-    "~fuse.xclip": "~fuse.backbone",
-    "~fuse.siglip2": "~fuse.siglip",
-}
 
 
 def _exists(text: str) -> bool:
@@ -45,9 +39,6 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     multirun = {"-m", "--multirun"} & set(arguments)
     if multirun and command == "check":
         raise ActrecError("check takes one configuration, not a multirun.")
-    for typed in _MEANT.keys() & set(arguments):
-        if typed.startswith("--") or "experiment=fusion" in arguments:
-            raise ActrecError(f"Write {_MEANT[typed]} in place of {typed}.")
     data = [
         argument
         for previous, argument in zip(["", *arguments], arguments, strict=False)
@@ -56,9 +47,11 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     keys = {argument.partition("=")[0] for argument in arguments if argument not in data}
     if len(data) > 1 or (data and "dataset.root" in keys):
         raise ActrecError(f"Expected one folder or table, and settings as key=value, but got: {' and '.join(data)}")
-    overrides = []
+    overrides = sorted(multirun)  # first, since Hydra takes no option between its overrides
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         key, _, value = argument.partition("=")
+        if argument in multirun:
+            continue
         if _is_data(argument, previous):
             kind = [] if "dataset" in keys else [f"dataset={'table' if is_table(Path(argument)) else 'folder'}"]
             overrides += [*kind, _quoted("dataset.root", argument)]

@@ -146,10 +146,8 @@ def run(arguments: list[str]) -> None:
     elif options.timeline:
         columns, rows = ["start", "end"], _timelines(model, paths, options)
     elif options.rank:
-        columns, rows = (
-            ["value"],
-            (row_of(str(x.path), x.prediction, value=round(x.value, 4)) for x in model.rank(paths, **how)),
-        )
+        ranked = model.rank(paths, **how)
+        columns, rows = ["value"], (row_of(str(x.path), x.prediction, value=round(x.value, 4)) for x in ranked)
     else:
         columns, rows = [], (row_of(str(path), found) for path, found in model.predict_all(paths, **how))
     form = "json" if options.json else "csv" if options.csv else "table"

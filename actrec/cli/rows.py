@@ -27,7 +27,8 @@ def row_of(path: str, found: Any, **first: object) -> Row:
 
 def _line(row: Row, width: int) -> str:
     ranked = sorted(row["scores"].items(), key=lambda pair: (pair[0] not in row["labels"], -pair[1]))
-    numbers = "".join(f" {row[key]:8.2f}" for key in ("start", "end", "value") if key in row)
+    numbers = "".join(f" {row[key]:8.2f}" for key in ("start", "end") if key in row)
+    numbers += f"  worth {row['value']:.2f}" if "value" in row else ""
     place = f"{row['path']:{width}}" + f" [{row.get('region')}]" * ("region" in row) + numbers
     if not row["label"]:
         return f"{place}  ({row.get('note') or 'unreadable: ' + row['error']})"

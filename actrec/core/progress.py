@@ -17,7 +17,7 @@ class _Lines(tqdm):
     due = time.monotonic() + FIRST_LINE_SECONDS
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
-        if msg is None and self.n and time.monotonic() >= _Lines.due:
+        if msg is None and self.n > self.initial and time.monotonic() >= _Lines.due:
             _Lines.due = time.monotonic() + LINE_SECONDS
             print(self, file=sys.stderr, flush=True)
         return False

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, ValidationError, validate_call
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, validate_call
 
 from actrec.core.errors import ActrecError
 from actrec.core.user_code import code_fingerprint, is_users
@@ -17,6 +17,15 @@ checked = validate_call(config=STRICT)
 
 _USER = "user."
 _NESTED = {(name,) for name in ("columns", "end_to_end", "transfer", "tuning")}
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+NOT_A_FLAG = BeforeValidator(_not_a_flag)  # for a number whose name is a flag elsewhere: pydantic reads true as 1
 
 
 def faults_of(error: ValidationError, prefix: str = "") -> list[str]:

@@ -76,16 +76,16 @@ def extract_missing(
 
     `reserve` is the bytes that later stages will add to the cache, for the disk estimate.
     """
+    kind = type(store.features.base).__name__
     if not (jobs := jobs_for([store], videos, workers.number)):
-        log.info("The descriptors of all %d videos are cached.", len(videos))
+        log.info("The descriptors of all %d videos are cached for %s.", len(videos), kind)
         return {}
     missing = dict.fromkeys(video for job in jobs for video in (job.video, *job.others))
     size, batched = missing_bytes(store, videos) + reserve, isinstance(store.features.base, BatchExtractor)
     remedy = "" if batched else " Training with cache_descriptors=false stores only the vectors."
     store.cache.require_space(size, "The cache", remedy)
-    log.info(
-        "Extracting %d of %d videos: about %s in %s", len(missing), len(videos), readable_size(size), store.cache.root
-    )
+    counts, cost = f"{len(missing)} of {len(videos)}", f"about {readable_size(size)} in {store.cache.root}"
+    log.info("Extracting %s videos with %s: %s", counts, kind, cost)
     with frame_bar(jobs, "Extracting") as progress:
         causes = run_jobs(store, jobs, workers, progress)
     return {video: causes[video.digest] for video in videos if video.digest in causes}

@@ -8,7 +8,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import cv2
@@ -21,6 +21,7 @@ from actrec.video.source import keeping_places
 
 MAX_WINDOWS_PROCESSES = 61
 BATCHES_A_WORKER = 4
+STARTING_FRAMES = 200
 
 Progress = Callable[[int], object]  # it is told of so many further frames
 
@@ -125,10 +126,21 @@ def _pool(workers: int, processes: bool, progress: Any) -> Executor:
 
 @contextmanager
 def frame_bar(jobs: Sequence[Job], title: str) -> Iterator[Progress]:
-    with progress_bar(
-        total=sum(job.frames for job in jobs), title=title, unit="frame", smoothing=0.02, mininterval=0.5
-    ) as bar:
-        yield bar.update
+    """The time left is not judged from the first frames, which wait for workers to start and for Numba to compile."""
+    total, lock = sum(job.frames for job in jobs), threading.Lock()  # a backbone's frames come from several threads
+    options: dict[str, Any] = {"unit": "frame", "smoothing": 0.02, "mininterval": 0.5}
+    with ExitStack() as stack:
+        bar = starting = stack.enter_context(progress_bar(title="Starting", leave=False, **options))
+
+        def update(count: int) -> None:
+            nonlocal bar
+            with lock:
+                bar.update(count)
+                if bar is starting and bar.n >= min(STARTING_FRAMES, total):
+                    bar.close()
+                    bar = stack.enter_context(progress_bar(title=title, initial=bar.n, total=total, **options))
+
+        yield update
 
 
 @one_opencv_thread()

@@ -57,10 +57,8 @@ def from_names(
         (mean := Average()).restore({"sizes": torch.tensor([channel.size for channel in backbone.channels])})
         branches.append(Branch(backbone, mean.to(place), 1 / len(backbones)))
     texts = [class_vectors(backbone, sentences_for(names, sentences)) for backbone in backbones]
-    weight, calibration = (
-        fused(texts, [branch.weight for branch in branches]),
-        Calibration(LOGIT_SCALE, multi_label=False),
-    )
+    weight = fused(texts, [branch.weight for branch in branches])
+    calibration = Calibration(LOGIT_SCALE, multi_label=False)
     (classifier := GuidedSVM()).become(weight, torch.zeros(len(names)), torch.ones(len(texts), len(names)), calibration)
     return Recognizer(
         reader=VideoReader(),

@@ -37,6 +37,5 @@ class Names(NamedTuple):
         if not (reader := text_reader(store.features, encoder)):
             return None
         path = store.cache.path("fitted", make_key(self.key(encoder, store)))
-        return cached_tensors(store.cache, path, lambda: {"names": class_vectors(reader, sentences_for(*self))})[
-            "names"
-        ]
+        stored = cached_tensors(store.cache, path, lambda: {"names": class_vectors(reader, sentences_for(*self))})
+        return stored["names"]

@@ -14,6 +14,7 @@ from actrec.datasets.checked import CheckedVideos
 from actrec.datasets.folds import copies, independent_clips
 from actrec.evaluation.results import MAIN
 from actrec.features.base import Extractor
+from actrec.features.deep.backbone import Backbone
 from actrec.training import recordings_overview
 from actrec.training.estimate import Estimate, estimate
 from actrec.training.experiment import Experiment
@@ -118,8 +119,13 @@ def _costs(cost: Estimate, experiment: Experiment, free: int) -> Iterator[str]:
     besides = "fine-tuning and the classifier" if tuned else "the classifier"
     besides += " and the temporal model" * bool(experiment.checked_videos.dataset.recordings)
     times = f"{readable_time(cost.extraction)} to extract and {readable_time(cost.encoding)} to encode"
+    if not cost.extraction:
+        times = f"{readable_time(cost.encoding)} to encode the cached descriptors"
     yield f"Time:    about {times} with {experiment.workers} workers, besides {besides}"
     yield f"Disk:    about {readable_size(cost.descriptors + cost.vectors)} of cache, with {readable_size(free)} free"
+    features = (extraction.features.base for extraction in experiment.extractions.values())
+    if weights := sum(x.nbytes for each in features if isinstance(each, Backbone) for x in each.state.values()):
+        yield f"Model:   the backbones' weights add up to {readable_size(weights)}"
 
 
 def overview(experiment: Experiment, classifier: Classifier) -> Overview:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from actrec.core.descriptors import Channel, Descriptors
-from actrec.core.settings import STRICT
+from actrec.core.settings import NOT_A_FLAG, STRICT
 from actrec.core.simd import planes
 from actrec.features.base import Extractor
 from actrec.features.idt.backlog import Backlog, Trajectories
@@ -49,7 +49,7 @@ class IDT(Extractor):
     length: PositiveInt = 15
     spacing: PositiveInt = 5
     window: PositiveInt = 32
-    cells: PositiveInt = 2
+    cells: Annotated[PositiveInt, NOT_A_FLAG] = 2
     time_cells: PositiveInt = 3
     max_levels: PositiveInt = 8
     seed_every: PositiveInt = 1

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 
 from actrec.core.descriptors import Channel, Descriptors
 from actrec.core.errors import VideoError
-from actrec.core.settings import STRICT
+from actrec.core.settings import NOT_A_FLAG, STRICT
 from actrec.features.base import Extractor
 from actrec.features.idt.layout import Layout
 from actrec.features.idt.tracks import END_FRAME, HEADER_SIZE
@@ -35,7 +35,7 @@ class IDTRows(Extractor):
     """The settings are the tool's -L, -s and -t, which decide the columns."""
 
     length: PositiveInt = 15
-    cells: PositiveInt = 2
+    cells: Annotated[PositiveInt, NOT_A_FLAG] = 2
     time_cells: PositiveInt = 3
 
     version: ClassVar[int] = 1
