@@ -52,14 +52,17 @@ class Dense(nn.Module):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.weight = nn.Parameter(weight)
+        self.weight, self._block = nn.Parameter(weight), torch.empty(0)
 
     def forward(self, x: Tensor, count: int) -> Tensor:
         """From (n, m or 1, d) to (n, m, w), by the first `count` layers."""
         return _Product.apply(x, self.weight, self, count)
 
     def gradient(self) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
-        """Blocks of the last step's gradient, each with its place in `weight`. A GPU takes it in one."""
+        """Blocks of the last step's gradient, each with its place in `weight`. A GPU takes it in one.
+
+        A block is valid until the next is taken: new memory for each would cost more than Adam's step.
+        """
         outer, inner = self.factors
         del self.factors
         count, _, width = outer.shape
@@ -70,7 +73,10 @@ class Dense(nn.Module):
             some = slice(layer, layer + layers)
             for row in range(0, width, rows):
                 units = slice(row, row + rows)
-                yield (some, units), stacked_inner(outer[some, :, units].mT, inner[some].mT).float().contiguous()
+                block = stacked_inner(outer[some, :, units].mT, inner[some].mT)
+                if block.is_cpu and block.dtype != torch.float32:
+                    block = self._block.resize_(block.shape).copy_(block)
+                yield (some, units), block.float().contiguous()
 
 
 @cache

@@ -95,7 +95,7 @@ class StackModule(ClassifierModule):
         rest = every[~torch.isin(every, held := every[list(held_out)])]
         self._settling = vectors[rest[:: math.ceil(len(rest) / MAX_SETTLING_ROWS)], None]
         steps = n_batches(len(rest), batch_size)
-        self._vectors, self._labels = vectors, targets
+        self._vectors, self._labels, self._batch = vectors, targets, vectors.new_empty(0)
         training = _Batches(rest, steps, passes(steps, self.task), shuffle)
         return _Data(training, _Batches(held, n_batches(len(held), batch_size if held.is_cpu else MAX_SETTLING_ROWS)))
 
@@ -105,8 +105,15 @@ class StackModule(ClassifierModule):
     def on_train_epoch_start(self) -> None:
         self.optimizer.count = sum(member.epochs > self.current_epoch for member in self.members)
 
+    def _gathered(self, rows: Tensor) -> Tensor:
+        """On a CPU, each step's vectors take the last one's memory. New memory would cost more than the copy."""
+        if not rows.is_cpu:
+            return self._vectors[rows]
+        batch = self._batch.resize_(rows.numel(), self._vectors.shape[1])
+        return torch.index_select(self._vectors, 0, rows.flatten(), out=batch).unflatten(0, rows.shape)
+
     def _step(self, rows: Tensor) -> Tensor:
-        losses = self._losses(self.all_logits(self._vectors[rows]), self._targets(self._labels[rows]))
+        losses = self._losses(self.all_logits(self._gathered(rows)), self._targets(self._labels[rows]))
         losses.sum().backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -143,7 +150,7 @@ class StackModule(ClassifierModule):
         """Free the tensors now, and not when the collector finds this module and its trainer."""
         for weight in self.parameters():
             weight.data = weight.new_empty(0)
-        del self._settling, self._vectors
+        del self._settling, self._vectors, self._batch
         self._replayer.clear()
         for layer in self._layers:
             layer.rounded = None
