@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from functools import cache, partial
+from statistics import fmean
 
 import numpy as np
 import torch
 from material import CPU, Material
-from plain_lightning import plain_fit
+from plain_lightning import Plain, plain_fit
 from sklearn.svm import LinearSVC
 from timing import Row, race
 from torch.optim.swa_utils import update_bn
@@ -39,8 +40,10 @@ def _fitted(classifier: Classifier, data: TrainingSet) -> Classifier:
     return classifier
 
 
-def _accuracies(test: TrainingSet, ours: torch.Tensor, theirs: np.ndarray, margin: float) -> tuple[str, bool]:
-    found, expected = (test.task.score(test.targets.numpy(), scores) for scores in (ours.numpy(), theirs))
+def _accuracies(test: TrainingSet, ours: list[Classifier], theirs: list[np.ndarray], margin: float) -> tuple[str, bool]:
+    """The means of our classifiers', and of those of the peer's scores."""
+    sides = [each.scores(test.vectors).numpy() for each in ours], theirs
+    found, expected = (fmean(test.task.score(test.targets.numpy(), scores) for scores in side) for side in sides)
     return f"accuracy {found:.1f} against {expected:.1f}", found > expected - margin
 
 
@@ -56,20 +59,29 @@ def svm(material: Material) -> Iterator[Row]:
                 partial(LinearSVC(C=DEFAULT_C, tol=0.1).fit, vectors.numpy(), targets.numpy().argmax(1)),
                 rounds=1,
             )
-        agreement = _accuracies(
-            test, ours.output.scores(test.vectors), theirs.output.decision_function(test.vectors), 2
-        )
+        agreement = _accuracies(test, [ours.output], [theirs.output.decision_function(test.vectors)], 2)
         yield Row(f"SVM, {len(vectors)} vectors", "LinearSVC", ours.seconds, theirs.seconds, 5, *agreement)
 
 
 def reduction(material: Material) -> Iterator[Row]:
-    """A whole fit of a few epochs, divided by their number."""
+    """A whole fit of a few epochs, divided by their number.
+
+    After so few steps, seeds differ by over ten points. So each round has its own, and their accuracies are averaged.
+    """
     train, test = _sets(material)
-    settings = HybridClassifier(reduction="supervised", span=False, width=512, max_epochs=EPOCHS)
-    ours, theirs = race(partial(_fitted, settings, train), partial(plain_fit, settings, train, EPOCHS, CPU), rounds=2)
-    update_bn([train.vectors], theirs.output.layers)  # its running averages lag after so few steps
-    with torch.no_grad():
-        expected = theirs.output.eval().layers(test.vectors).numpy()
-    agreement = _accuracies(test, ours.output.scores(test.vectors), expected, 5)
+    settings = partial(HybridClassifier, reduction="supervised", span=False, width=512, max_epochs=EPOCHS)
+    networks, plain = list[Classifier](), list[Plain]()
+
+    def fit_plainly() -> None:
+        torch.manual_seed(len(plain))
+        plain.append(plain_fit(settings(), train, EPOCHS, CPU))
+
+    def plain_scores(module: Plain) -> np.ndarray:
+        update_bn([train.vectors], module.layers)  # its running averages lag after so few steps
+        with torch.no_grad():
+            return module.eval().layers(test.vectors).numpy()
+
+    ours, theirs = race(lambda: networks.append(_fitted(settings(seed=len(networks)), train)), fit_plainly)
+    agreement = _accuracies(test, networks, list(map(plain_scores, plain)), 5)
     work = f"Supervised epoch, {len(train.vectors)} vectors"
     yield Row(work, "plain Lightning", ours.seconds / EPOCHS, theirs.seconds / EPOCHS, 2, *agreement)
