@@ -104,7 +104,7 @@ def test_a_sweeps_stack_on_cuda_answers_as_on_the_cpu():
         for device in (CPU, CUDA)
     )
     for first, second in zip(on_cpu, on_cuda, strict=True):
-        assert_alike(first.tested.scores, second.tested.scores, 0.1)
+        assert_alike(first.scores, second.scores, 0.1)
 
 
 @needs_gpu
