@@ -2,14 +2,14 @@
 # docker run --rm -v "$PWD:/project" --user "$(id -u)" actrec train    (add --gpus all for CUDA)
 #
 # docker build --target small -t actrec-small .    (only predicts, with a model of trajectories, on a CPU)
-FROM python:3.11-slim AS source
+FROM python:3.15-slim AS source
 COPY pyproject.toml README.md /src/
 COPY conf /src/conf
 COPY actrec /src/actrec
 COPY hydra_plugins /src/hydra_plugins
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /src
 
-FROM python:3.11-slim AS base
+FROM python:3.15-slim AS base
 ENV PATH=/opt/actrec/bin:$PATH
 RUN python -m venv /opt/actrec && useradd --uid 1000 actrec && install --directory --owner actrec /project
 

@@ -1,20 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-LOWEST := .venv-lowest
 SMALL ?= .venv-small
 CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
-# torch's idle threads must sleep, or the two processes would slow each other severalfold.
-pytest = OMP_WAIT_POLICY=passive $(1)/pytest --numprocesses 2 --dist worksteal
-
-.PHONY: install install-small demo test test-lowest lint lock
+.PHONY: install install-small demo test lint lock
 
 install: $(READY)
 
 $(READY): pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("actrec needs Python 3.11 or later: make PYTHON=...")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("actrec needs Python 3.15 or later: make PYTHON=...")'
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --requirement requirements.lock
 	$(BIN)/pip install --no-deps --editable .
 	touch $@
@@ -31,15 +27,9 @@ demo: $(READY)
 	$(BIN)/python train.py dataset=demo_recordings output_dir=outputs/demo_recordings
 	$(BIN)/actrec predict outputs/demo_recordings $${ACTREC_DATA:-data}/demo_recordings/new --save all --output-dir outputs/demo_timelines
 
+# torch's idle threads must sleep, or the two processes would slow each other severalfold.
 test: $(READY)
-	$(call pytest,$(BIN))
-
-# Needs uv. Each dependency is at the lowest version that pyproject.toml allows.
-test-lowest:
-	uv venv --clear --python 3.11 $(LOWEST)
-	uv pip install --python $(LOWEST) --resolution lowest-direct --editable .
-	uv pip install --python $(LOWEST) hatchling hypothesis pytest pytest-xdist
-	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(call pytest,$(LOWEST)/bin)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -48,5 +38,5 @@ lint: $(READY)
 
 # Needs uv. Pins that still fit pyproject.toml are kept.
 lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate \
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.15 --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.lock

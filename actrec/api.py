@@ -113,7 +113,7 @@ def build(
     descriptions = read_descriptions(settings.descriptions) if settings.descriptions else {}
     check_described(descriptions, extractions[MAIN].checked_videos.dataset.task.classes)
     if descriptions and (
-        OUTLINE_NAME in extractions or not any(map(text_reader, features.values(), encoders.values()))
+        OUTLINE_NAME in extractions or not any(map(text_reader, features.values(), encoders.values(), strict=True))
     ):
         raise ActrecError("descriptions need clips, and a backbone that reads text. Use experiment=fusion.")
     arguments = {name: value for name, value in settings.trainer.items() if name not in CLASSIFIERS_OWN}

@@ -108,7 +108,7 @@ def full_hd(material: Material) -> Iterator[Row]:
         frames = enumerate(VideoReader().frames(_paths(material, 1)[0]))
         with av.open(str(video), "w") as container:
             stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast"})
-            stream.width, stream.height, stream.bit_rate = 1920, 1080, 12_000_000
+            stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = 1920, 1080, 12_000_000
             for n, frame in frames:
                 grainy = cv2.add(cv2.resize(frame, (1920, 1080)), grain[n * 7 % 120 :][:1080])
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(grainy, np.uint8), format="rgb24")))

@@ -65,7 +65,7 @@ def _encode(path: Path, frames: Iterable[np.ndarray], parameters: str = "") -> N
         stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "x264-params": parameters})
         for number, frame in enumerate(frames):
             if not number:
-                stream.height, stream.width = frame.shape[:2]
+                stream.cctx.height, stream.cctx.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
 

@@ -54,7 +54,7 @@ def prepare(root: Path, folder: Path) -> None:
     actions, first = [], 0
     with av.open(str(folder / "loop.ts"), "w") as container:
         stream = container.add_stream("libx264", RATE, {"tune": "zerolatency", "preset": "veryfast", "g": "30"})
-        stream.width, stream.height = 640, 480
+        stream.cctx.width, stream.cctx.height = 640, 480
         for video in find_files(root):
             frames = _enlarged(video)
             if video.name.partition("_")[0] not in UNSEEN:

@@ -28,7 +28,7 @@ def test_a_known_temperature_is_found_for_each_classifier():
 def test_with_several_labels_it_is_logistic_regression():
     margins = torch.randn(2000, 3, generator=torch.manual_seed(0)) / 3 - 1
     targets = torch.rand(2000, 3) < (6 * margins + 4).sigmoid()
-    expected = LogisticRegression(C=1e9).fit(margins.reshape(-1, 1), targets.ravel())
+    expected = LogisticRegression(alpha=1e-9).fit(margins.reshape(-1, 1), targets.ravel())
     found = torch.cat(fit_calibration(margins[:, None], targets, multi_label=True))
     assert found.tolist() == pytest.approx([expected.coef_.item(), expected.intercept_.item()], rel=0.02)
 

@@ -30,7 +30,8 @@ def test_figures_are_scikit_learns(pairs):
     result, truth, predicted = result_of(pairs), [pair[0] for pair in pairs], [pair[1] or "?" for pair in pairs]
     assert result.score == pytest.approx(100 * metrics.accuracy_score(truth, predicted))
     np.testing.assert_array_equal(result.confusion, metrics.confusion_matrix(truth, predicted, labels=[*"abc?"])[:3])
-    expected = metrics.precision_recall_fscore_support(truth, predicted, labels=[*"abc"], zero_division=np.nan)
+    options = {"labels": [*"abc"], "average": None, "zero_division": np.nan}
+    expected = metrics.precision_recall_fscore_support(truth, predicted, **options)
     found = np.array([(row.precision, row.recall) for row in result.per_class()], float)
     np.testing.assert_allclose(found.T / 100, expected[:2])
 

@@ -22,7 +22,7 @@ from tests.videos import moving_patch, shifted, texture, write_video
 def write_stamped(path, frames, stamps, codec="mpeg4", **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25, width=frames[0].shape[1], height=len(frames[0]), options=options)
-        stream.bit_rate = 4_000_000
+        stream.cctx.bit_rate = 4_000_000
         for pixels, stamp in zip(frames, stamps, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 25)

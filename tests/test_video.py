@@ -111,7 +111,7 @@ def test_real_files_give_the_frames_that_ffmpeg_decodes(real_data, decoder):
             with pytest.raises(VideoError, match="use decoder=pyav"):
                 list(VideoReader(decoder=decoder).frames(path))
             continue
-        with av.open(str(path), metadata_errors="ignore") as container:
+        with av.open(str(path)) as container:
             expected = [frame.to_ndarray(format="rgb24")[::4, ::4] for frame in container.decode(video=0)]
         found = [frame[::4, ::4] for frame in VideoReader(decoder=decoder).frames(path)]
         assert len(found) == len(expected), path.name

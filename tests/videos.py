@@ -41,8 +41,8 @@ def write_video(path, frames, *, rate=25, rotation=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=rate)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.bit_rate = 4_000_000
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.bit_rate = 4_000_000
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:
@@ -54,9 +54,9 @@ def write_video(path, frames, *, rate=25, rotation=0):
 def encode(path, frames, codec="libx264", *, rate=25, pixels="yuv420p", tags=None, **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate, options=options)
-        (stream.height, stream.width), stream.pix_fmt, stream.thread_count = frames[0].shape[:2], pixels, 1
+        (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt, stream.cctx.thread_count = frames[0].shape[:2], pixels, 1
         for name, value in (tags or {}).items():
-            setattr(stream.codec_context, name, value)
+            setattr(stream.cctx, name, value)
         for frame in frames:
             form = "rgb24" if frame.dtype == np.uint8 else "rgb48le" if frame.ndim == 3 else "gray16le"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format=form)))

@@ -40,7 +40,7 @@ class _Lists(OwnSource):
     def listing(self, suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> Listing:
         if missing := [path for path in self.paths if not path.exists()]:
             raise ActrecError(f"{len(missing)} of the {len(self.paths)} videos are missing:\n{first_few(missing)}")
-        clips = map(partial(Clip, rate=self.rate), self.paths, self.labels, self.groups)
+        clips = map(partial(Clip, rate=self.rate), self.paths, self.labels, self.groups, strict=True)
         return Listing.of(list(dict.fromkeys(clips))).in_regions(self.regions)
 
 

@@ -106,7 +106,7 @@ class CodebookEncoder(Encoder):
         for values in (chunk.values for chunk in chunks if len(chunk.values)):
             parts = torch.as_tensor(values, device=first.device).split([book.words.shape[1] for book in codebooks], 1)
             pooled = [self.pool(book, x.contiguous()).double() for book, x in zip(codebooks, parts, strict=True)]
-            totals = list(map(self.merge, codebooks, totals, pooled)) if totals else pooled
+            totals = list(map(self.merge, codebooks, totals, pooled, strict=True)) if totals else pooled
             n_rows += len(values)
         if not n_rows:
             return first.new_zeros(sum(self.channel_size(*book.words.shape) for book in codebooks))

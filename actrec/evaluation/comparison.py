@@ -72,4 +72,4 @@ def as_markdown(rows: list[list[str]]) -> str:
     heading, *body = [[cell.replace("|", r"\|").replace("<", r"\<") for cell in row] for row in rows]
     widths = [max(3, *map(len, column)) for column in zip(heading, *body, strict=True)]
     lines = [heading, ["-" * width for width in widths], *body]
-    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
+    return "".join(f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |\n" for line in lines)

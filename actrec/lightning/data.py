@@ -149,6 +149,6 @@ class DescriptorDataModule(VideosDataModule):
         return videos.packed(rows, picks).followed_by(self.targets[rows])
 
     def inputs(self, rows: list[int], randoms: Sequence[np.random.Generator | None]) -> Sequence[Tensor]:
-        values, positions = map(list, zip(*map(self._rows, rows, randoms), strict=True))
+        values, positions = map(list, zip(*map(self._rows, rows, randoms, strict=True), strict=True))
         masks = [torch.ones(len(own), dtype=torch.bool) for own in values]
         return [pad_sequence(each, batch_first=True) for each in (values, masks, positions)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -126,7 +127,7 @@ class Watched:
         stretches, n_frames = moving_stretches(reader.frames(seen.file), reader.frame_rate(seen.info))
         if self.judge.knows_stillness:
             edges = sorted({0, n_frames, *(edge for each in stretches for edge in (each.start, each.stop))})
-            stretches = list(map(range, edges, edges[1:]))
+            stretches = list(starmap(range, pairwise(edges)))
 
         def judge(frames: range) -> Judgement | None:
             self.progress(len(frames) / n_frames / timeline.OVERLAP)

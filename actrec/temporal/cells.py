@@ -202,7 +202,7 @@ class CellReduction(Stage):
         parts, counts, own = list[Tensor](), [], edges[cells.start : cells.stop + 1]
         for branch, (encoding, rows) in enumerate(zip(encodings, footage.branches, strict=True)):
             vectors, count = _windows(encoding, rows, edges, cells, REACHES)
-            parts += map(_reduced, self._projections(branch), vectors)
+            parts += map(_reduced, self._projections(branch), vectors, strict=True)
             counts.append(count)
         return torch.cat([*parts, *self._beside(_outlines(footage, own), counts[0] / np.diff(own))], 1).half()
 

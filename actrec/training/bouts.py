@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, starmap, zip_longest
 from statistics import median
 from typing import NamedTuple
 
@@ -69,7 +69,7 @@ def _examples(stretch: Stretch, cells: CellFeatures, piece_seconds: float) -> It
         yield _Example(recording, replace(bout, span=span), own | (beside & task.multi_label))
     for start, stop in (frames.start + runs(known & ~shown.any(1))).tolist():
         edges = np.linspace(start, stop, 1 + max(round((stop - start) / recording.info.rate / piece_seconds), 1))
-        for span in map(range, edges.astype(int)[:-1], edges.astype(int)[1:]):
+        for span in starmap(range, pairwise(edges.astype(int))):
             if span:
                 yield _Example(
                     recording, replace(stretch.clip, labels=(NO_ACTION,), span=span), np.zeros(len(task.classes), bool)

@@ -38,8 +38,8 @@ _SOUGHT_BY_BYTE = av.format.Flags.ts_discont | av.format.Flags.no_timestamps
 @contextmanager
 def opened(path: Path) -> Iterator[av.container.InputContainer]:
     try:
-        # Absolute, so that a name with a colon is not taken for a protocol. HMDB-51's metadata is not UTF-8.
-        container = av.open(str(path.absolute()), metadata_errors="ignore")
+        # Absolute, so that a name with a colon is not taken for a protocol.
+        container = av.open(str(path.absolute()))
     except OSError as error:
         raise VideoError(f"cannot be opened ({error.strerror})") from error
     except av.FFmpegError as error:
@@ -49,16 +49,16 @@ def opened(path: Path) -> Iterator[av.container.InputContainer]:
 
 
 def has_flag(container: av.container.InputContainer, any_of: av.format.Flags) -> bool:
-    return bool(container.format.flags & any_of.value)  # type: ignore[operator]
+    return bool(container.format.flags & any_of.value)
 
 
 def video_stream(container: av.container.InputContainer, number: int) -> av.VideoStream:
     stream = container.streams[number]
     assert isinstance(stream, av.VideoStream)
-    if stream.codec_context is None:
+    if stream.cctx is None:
         raise VideoError("no decoder for its video codec")
-    check_size(stream.height, stream.width)
-    stream.codec_context.thread_count = 1
+    check_size(stream.cctx.height, stream.cctx.width)
+    stream.cctx.thread_count = 1
     return stream
 
 
@@ -86,7 +86,7 @@ def checksum(frame: av.VideoFrame) -> int:
     """The checksum of a frame's first plane, without the padding of its rows."""
     plane, form = frame.planes[0], frame.format
     bits = form.components[0].bits if form.is_planar else form.bits_per_pixel
-    rows = np.frombuffer(plane, np.uint8)[: plane.height * abs(plane.line_size)].reshape(plane.height, -1)  # type: ignore[call-overload]
+    rows = np.frombuffer(plane, np.uint8)[: plane.height * abs(plane.line_size)].reshape(plane.height, -1)
     return xxhash.xxh3_64_intdigest(np.ascontiguousarray(rows[::2, : plane.width * bits // 8]).data)
 
 

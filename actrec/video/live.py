@@ -140,7 +140,7 @@ class LiveSource:
         options = {"rtsp_transport": "tcp", "analyzeduration": "500000"}
         try:
             container = av.open(
-                place, options=options, timeout=SILENT_SECONDS if self._reconnects else None, metadata_errors="ignore"
+                place, options=options, timeout=SILENT_SECONDS if self._reconnects else None
             )
         except av.FFmpegError as error:
             raise VideoError(

@@ -45,7 +45,7 @@ def places_of_motion(videos: Sequence[VideoFile]) -> list[Region]:
     counts, (height, _), within = motion_map(videos), videos[0].whole.shape, videos[0].region
     reach = np.ones((max(round(JOINING_SHARE * min(counts.shape)), 1),) * 2, np.uint8)
     number, patches = cv2.connectedComponents(cv2.dilate((counts > 0).view(np.uint8), reach))
-    weights, places = np.bincount(patches.ravel(), counts.ravel(), number), []
+    weights, places = np.bincount(patches.ravel().astype(np.intp), counts.ravel(), number), []
     for patch in np.argsort(-weights)[:MOST_PLACES]:
         if weights[patch] > LEAST_PLACE * weights.sum():
             x, y, *size = (

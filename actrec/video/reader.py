@@ -190,7 +190,7 @@ class VideoReader:
 
             return retimed(((second, partial(convert, picture)) for second, picture in own), timing.rate, step)
 
-        return list(map(frames, shared(pictures, len(regions)), regions))
+        return list(map(frames, shared(pictures, len(regions)), regions, strict=True))
 
 
 def rate_note(videos: Mapping[VideoFile, VideoInfo], reader: VideoReader) -> list[str]:

@@ -78,7 +78,7 @@ def _counter(context: av.VideoCodecContext) -> Callable[[av.Packet], int]:
 
 
 def _noted(stream: av.VideoStream, rows: "array[int]") -> Iterator[av.Packet]:
-    count = _counter(stream.codec_context)
+    count = _counter(stream.cctx)
     for packet in demuxed(stream):
         pts, dts, position = packet.pts, packet.dts, packet.pos
         rows.extend(
@@ -123,7 +123,7 @@ def _source(
     if _is_regular(packets, head[0]):
         shown = np.argsort(stamps)
         shown = shown[packets["hidden"][shown] == 0]  # a trimmed MP4 keeps frames that it does not show
-        unordered = stream.codec_context.has_b_frames and (packets["frames"].max() > 1 or (np.diff(stamps) > 0).all())
+        unordered = stream.cctx.has_b_frames and (packets["frames"].max() > 1 or (np.diff(stamps) > 0).all())
         if not unordered and shown[: len(head)].tolist() == sources:
             return Track.of(stream.index, look, packets, shown), shown
         if unordered and len(shown) == len(packets) and set(range(HEAD_FRAMES - MAX_REORDER)) <= set(sources):
@@ -178,19 +178,19 @@ def _scan(path: Path, container: av.container.InputContainer, number: int) -> Sc
     check_size(first.height, first.width * aspect)
     # Files that store no times of showing, such as AVI, give packets rising ones.
     early = np.frombuffer(rows.tobytes(), PACKET)["pts"]
-    doubtful = stream.codec_context.has_b_frames and (np.diff(early) > 0).all()
+    doubtful = stream.cctx.has_b_frames and (np.diff(early) > 0).all()
     head = [first, *islice(frames, HEAD_FRAMES - 1 if doubtful else int(first.interlaced_frame))]
     deque(unread, maxlen=0)
     source, shown = _source(path, stream, packets := np.frombuffer(rows, PACKET), head)
     trusted = isinstance(source, Track) and source.checksums is None
-    trusted &= not (stream.codec_context.name == "h264" and "444" in first.format.name)
+    trusted &= not (stream.cctx.name == "h264" and "444" in first.format.name)
     keys = np.flatnonzero(packets["key"][shown])
 
     # FFmpeg makes up a rate, and times, for a stream that has no container.
     bare = has_flag(container, av.format.Flags.no_timestamps) or container.format.name.endswith("_pipe")
     unit = float(stream.time_base or 0)
     headers = stream.average_rate or stream.guessed_rate
-    declared = stream.codec_context.framerate if bare else headers
+    declared = stream.cctx.framerate if bare else headers
     first_second, seconds = _seconds(packets, shown, 0 if bare else unit)
     rate, times = timing(float(declared or ASSUMED_RATE), seconds)
     shape = (first.width, first.height) if look.turns % 2 else (first.height, first.width)

@@ -36,8 +36,8 @@ def write_video(
         assert isinstance(stream, av.VideoStream)
         for index, frame in enumerate(frames):
             if index == 0:
-                (stream.height, stream.width), stream.pix_fmt = frame.shape[:2], pixels
-                stream.bit_rate = round(bits_per_pixel * stream.height * stream.width * rate)
-                stream.thread_count = 1  # the bytes would otherwise depend on the number of cores
+                (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt = frame.shape[:2], pixels
+                stream.cctx.bit_rate = round(bits_per_pixel * stream.cctx.height * stream.cctx.width * rate)
+                stream.cctx.thread_count = 1  # the bytes would otherwise depend on the number of cores
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

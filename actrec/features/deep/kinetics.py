@@ -4,6 +4,7 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 from pydantic import PositiveInt
@@ -49,8 +50,11 @@ MODELS = {
 
 
 def pytorchvideo(part: str = "models") -> Any:
-    """Imported late, since it is slow, and without its warnings of what torch has deprecated."""
-    with warnings.catch_warnings(action="ignore"):
+    """Imported late, since it is slow, and without its warnings of what torch has deprecated.
+
+    Its helper fvcore gives losses that we never use to `torch.jit.script`, which torch no longer has.
+    """
+    with warnings.catch_warnings(action="ignore"), patch("torch.jit.script", lambda loss: loss, create=True):
         return import_module(f"pytorchvideo.{part}")
 
 

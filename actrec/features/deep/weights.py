@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import torch
 from safetensors import SafetensorError
@@ -13,11 +14,12 @@ from torch import Tensor, nn
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.stage import State
+from actrec.features.deep.old_checkpoint import read_old_checkpoint
 
 FILE_SUFFIXES = (".bin", ".pt", ".pth", ".pyth", ".safetensors")
 REPOSITORY_FILES = ("model.safetensors", "pytorch_model.bin")
 
-# Old checkpoints keep their optimiser's state in a defaultdict, which torch's safe reader refuses. A dict stands in.
+# Some checkpoints keep their optimiser's state in a defaultdict, which torch's safe reader refuses. A dict stands in.
 _HARMLESS: list[Any] = [(lambda *_: {}, "collections.defaultdict"), (dict, "builtins.dict")]
 
 
@@ -54,14 +56,22 @@ def repository_file(source: str, names: tuple[str, ...] = REPOSITORY_FILES) -> P
     )
 
 
+def _content(path: Path) -> Any:
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    if not is_zipfile(path):
+        return read_old_checkpoint(path)
+    with torch.serialization.safe_globals(_HARMLESS):
+        return torch.load(path, "cpu", weights_only=True)
+
+
 def read_weights(source: str | Path) -> dict[str, Tensor]:
     """The tensors in a file, a folder or a Hugging Face repository, without the wrappings of a training checkpoint."""
     path = Path(source).expanduser()
     if not (path.is_file() or path.suffix in FILE_SUFFIXES):
         path = repository_file(str(source))
     try:
-        with torch.serialization.safe_globals(_HARMLESS):
-            found = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        found = _content(path)
     except FileNotFoundError as error:
         raise ActrecError(f"The weights file {path} does not exist.") from error
     except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, KeyError, IndexError, OSError) as error:
