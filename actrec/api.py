@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
@@ -45,9 +45,7 @@ from actrec.training.recordings import RecordingExperiment
 from actrec.training.transfer import Transfer, TransferSettings
 from actrec.video.regions import Regions
 from actrec.video.writer import RATE
-
-if TYPE_CHECKING:
-    from actrec.lightning.data import DescriptorDataModule, VectorDataModule
+lazy from actrec.lightning.data import DescriptorDataModule, VectorDataModule
 
 Labels = Iterable[object] | None
 
@@ -260,10 +258,8 @@ def _first_split(experiment: Experiment) -> tuple[Any, list[Any], dict[str, Any]
 
 def descriptor_data(
     data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any
-) -> "DescriptorDataModule":
+) -> DescriptorDataModule:
     """The first split's cached descriptors, for a Trainer of your own, with the fitted `encoder`."""
-    from actrec.lightning.data import DescriptorDataModule  # noqa: PLC0415 (Lightning is slow to import)
-
     with _experiment(data, labels, groups, settings | {"cache_descriptors": True}, cut_for="this DataModule") as (
         experiment,
         _,
@@ -272,10 +268,8 @@ def descriptor_data(
         return DescriptorDataModule(StoredVideos(store, clips), encoder=encoder, **arguments)
 
 
-def vector_data(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> "VectorDataModule":
+def vector_data(data: Data, labels: Labels = None, *, groups: Labels = None, **settings: Any) -> VectorDataModule:
     """The first split's vectors, for a Trainer of your own."""
-    from actrec.lightning.data import VectorDataModule  # noqa: PLC0415 (Lightning is slow to import)
-
     with _experiment(data, labels, groups, settings, cut_for="this DataModule") as (experiment, _):
         (fitter, branches, _), clips, arguments = _first_split(experiment)
         return VectorDataModule(fitter.vectors(branches, clips), **arguments)

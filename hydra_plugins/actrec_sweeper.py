@@ -15,7 +15,7 @@ class ActrecSweeper(BasicSweeper):
         self._command = given["task_function"].command
 
     def sweep(self, arguments: list[str]) -> None:
-        # Every Hydra program on the machine imports this module.
+        # Every Hydra program on the machine imports this module, and would set off a lazy import by listing its names.
         from actrec.cli.main import plain_errors  # noqa: PLC0415
         from actrec.cli.multirun import Multirun, configurations  # noqa: PLC0415
         from actrec.sweep.plan import Plan  # noqa: PLC0415

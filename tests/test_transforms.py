@@ -6,6 +6,7 @@ import pytest
 
 from actrec import Recognizer
 from actrec.core.errors import ActrecError
+from actrec.core.user_code import code_fingerprint
 from actrec.features.transforms import Transform, Zoom
 from tests.runs import train
 
@@ -57,3 +58,24 @@ def test_a_users_transform_is_stacked_saved_by_name_and_never_stale(tiny_set, tm
     importlib.reload(sys.modules["plugin"])
     assert train(tiny_set, tmp_path, *choices, "workers=1")[1] != rows
     del sys.modules["plugin"]
+
+
+def test_a_users_lazy_import_is_followed_whether_or_not_it_has_run(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (package := tmp_path / "lazily").mkdir()
+    (package / "__init__.py").write_text(
+        "lazy import not_installed\nlazy from lazily.helper import gain\n"
+        "class Own:\n    def run(self, rare=False):\n        return not_installed if rare else gain()\n"
+    )
+
+    def fingerprint(gain, *, used):
+        (package / "helper.py").write_text(f"def gain():\n    return {gain}\n")
+        kind = importlib.import_module("lazily").Own
+        assert not used or kind().run() == gain
+        found = code_fingerprint(kind)
+        for name in ("lazily", "lazily.helper"):
+            sys.modules.pop(name, None)
+        return found
+
+    assert fingerprint(1, used=False) == fingerprint(1, used=True) != fingerprint(2, used=False)

@@ -54,7 +54,11 @@ def write_video(path, frames, *, rate=25, rotation=0):
 def encode(path, frames, codec="libx264", *, rate=25, pixels="yuv420p", tags=None, **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate, options=options)
-        (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt, stream.cctx.thread_count = frames[0].shape[:2], pixels, 1
+        (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt, stream.cctx.thread_count = (
+            frames[0].shape[:2],
+            pixels,
+            1,
+        )
         for name, value in (tags or {}).items():
             setattr(stream.cctx, name, value)
         for frame in frames:

@@ -77,10 +77,10 @@ class PackedBatch:
     def __init__(self, packed: _Bytes, *further: Tensor) -> None:
         self._packed, self._further = packed, further
 
-    def followed_by(self, *further: Tensor) -> "PackedBatch":
+    def followed_by(self, *further: Tensor) -> PackedBatch:
         return PackedBatch(self._packed, *self._further, *further)
 
-    def pin_memory(self) -> "PackedBatch":
+    def pin_memory(self) -> PackedBatch:
         packed = self._packed
         return PackedBatch(
             replace(packed, rows=packed.rows.pin_memory(), picks=packed.picks.pin_memory()), *self._further

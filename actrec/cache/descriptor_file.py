@@ -55,7 +55,7 @@ def read_extent(path: Path, form: RowFormat) -> Extent | None:
         with path.open("rb") as file:
             magic, rows, frames = _HEADER.unpack(file.read(_HEADER.size))
         whole = path.stat().st_size == _HEADER.size + rows * form.dtype.itemsize + _CHECKSUM_SIZES[magic]
-    except (FileNotFoundError, KeyError, struct.error):
+    except FileNotFoundError, KeyError, struct.error:
         return None
     return Extent(rows, frames) if whole else None
 

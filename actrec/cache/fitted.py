@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from copy import deepcopy
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 import xxhash
@@ -15,8 +14,6 @@ from torch import Tensor
 from actrec.cache.store import Cache, make_key
 from actrec.core.errors import ActrecError
 from actrec.core.stage import Stage
-
-StageT = TypeVar("StageT", bound=Stage)
 
 
 def write_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
@@ -43,7 +40,7 @@ def stored_tensors(path: Path) -> dict[str, Tensor] | None:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
             return tensors if file.metadata() in (None, _checksum(tensors)) else None
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         return None
 
 
@@ -71,7 +68,7 @@ def cached_tensors(
         return tensors
 
 
-def cached_fit(
+def cached_fit[StageT: Stage](
     cache: Cache | None, unfitted: StageT, inputs: object, fit: Callable[[StageT], None], device: torch.device
 ) -> StageT:
     """A fitted copy of a stage. `inputs` is JSON data that stands for all that `fit` uses.

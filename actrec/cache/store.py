@@ -64,7 +64,7 @@ class Cache:
             yield
 
     @contextmanager
-    def temporary(self) -> Iterator["Cache"]:
+    def temporary(self) -> Iterator[Cache]:
         """An empty cache on the same disk, which lasts for the block."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self._scratch) as folder:

@@ -5,7 +5,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ class TrainingSet(NamedTuple):
     targets: Tensor
     task: Task
     folds: Sequence[np.ndarray] = ()
-    inherited: State = MappingProxyType({})
+    inherited: State = frozendict()
     unseen: Tensor | None = None
     trainer: TrainerOptions = TrainerOptions()
     priors: Callable[[], Sequence[Tensor]] = list
@@ -53,7 +52,7 @@ class TrainingSet(NamedTuple):
     def rest(self, fold: int) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.targets)), self.folds[fold])
 
-    def without(self, fold: int) -> "TrainingSet":
+    def without(self, fold: int) -> TrainingSet:
         """The other folds remain, for a classifier's own choices."""
         rest = self.rest(fold)
         targets, others = self.targets[rest], [rows for index, rows in enumerate(self.folds) if index != fold]
@@ -86,7 +85,7 @@ class Tested(NamedTuple):
         return {"scores": self.scores, "rest": torch.frombuffer(bytearray(text), dtype=torch.uint8)}
 
     @classmethod
-    def restored(cls, state: State) -> "Tested":
+    def restored(cls, state: State) -> Tested:
         val_score, val_loss, curves, notes = json.loads(state["rest"].numpy().tobytes())
         return cls(state["scores"].clone(), curves, notes, val_score, val_loss)
 

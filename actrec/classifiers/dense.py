@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from actrec.core.linalg import has_bfloat16, stacked_inner
+lazy from actrec.classifiers.adam_kernel import fused_step
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, layer: "Dense", count: int) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, layer: Dense, count: int) -> Tensor:
         ctx.layer, ctx.weight = layer, (weight.detach() if layer.rounded is None else layer.rounded)[:count]
         x = x.detach().to(ctx.weight.dtype).transpose(0, 1)
         ctx.x = (x.contiguous() if x.is_cpu else x).expand(count, -1, -1)  # (m, n, d)
@@ -85,8 +86,6 @@ def _fused_step(device: torch.device) -> Callable[..., None] | None:
     if not (device.type == "cuda" and has_bfloat16(device)):
         return None
     try:
-        from actrec.classifiers.adam_kernel import fused_step  # noqa: PLC0415
-
         outer, inner, weight, mean, square = (torch.ones(1, 1, 1, device=device) for _ in range(5))
         fused_step((outer, inner), weight, (mean, square), None, weight.new_ones(()), (0.1, *BETAS, EPSILON))
     except Exception as error:  # noqa: BLE001 (from Triton, its compilers or the driver)

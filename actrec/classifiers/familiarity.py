@@ -66,7 +66,7 @@ class Familiarity(nn.Module):
     @classmethod
     def fitted(
         cls, vectors: Tensor, targets: Tensor, folds: Sequence[np.ndarray], share: float = REFUSED_SHARE
-    ) -> "Familiarity | None":
+    ) -> Familiarity | None:
         """The bar is set on each of the `folds` while it is held out. With no such videos there is none."""
         shown, found = vectors.any(1), []
         for fold in folds:
@@ -77,7 +77,7 @@ class Familiarity(nn.Module):
         return cls(Projection.of(_class_axes(vectors, targets, shown)), bar_of(torch.cat(found), share))
 
     @classmethod
-    def restored(cls, state: dict[str, Tensor]) -> "Familiarity | None":
+    def restored(cls, state: dict[str, Tensor]) -> Familiarity | None:
         axes = {name.removeprefix("axes."): tensor for name, tensor in state.items() if name != "bar"}
         return cls(Projection(**axes), state["bar"]) if state else None
 

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+lazy from scipy.optimize import nnls
 
 from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
 from actrec.classifiers.calibration import Calibration
@@ -41,8 +42,6 @@ def _strengths(system: Tensor, guesses: Tensor, targets: Tensor) -> Tensor:
 
     Each is lowered by any doubt about its prior, and about the name of its class.
     """
-    from scipy.optimize import nnls  # noqa: PLC0415 (prediction does without SciPy's import time)
-
     if not (trust := trust_in(guesses, targets)).any():
         return torch.zeros_like(guesses[:, 0])
     fits = (_own_scores(guesses, targets)[trust > 0].mean(0) / targets.sum(0).clamp(min=1).sqrt()).clamp(0, 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -24,9 +24,11 @@ from actrec.core.task import Task
 from actrec.core.threads import one_torch_thread
 from actrec.encoders.pca import Projection, fit_whitening
 from actrec.lightning.options import TrainerOptions
-
-if TYPE_CHECKING:
-    from actrec.lightning.hybrid import HybridModule
+lazy from actrec.classifiers.plain import as_module, as_stack
+lazy from actrec.classifiers.stack import StackModule
+lazy from actrec.lightning.data import VectorDataModule, n_batches
+lazy from actrec.lightning.fitting import fit
+lazy from actrec.lightning.hybrid import HybridModule
 
 BLOCK_ROWS = 512
 FINE_TUNING_RATE = 0.1
@@ -196,9 +198,6 @@ class HybridClassifier(Classifier):
     def _train(
         self, members: Sequence[Member], inputs: Tensor, data: TrainingSet, held_out: Sequence[int]
     ) -> Iterator[tuple[Member, State, Curves]]:
-        from actrec.classifiers.stack import StackModule  # noqa: PLC0415 (Lightning is slow to import)
-        from actrec.lightning.fitting import fit  # noqa: PLC0415
-
         device, n_inputs, n_classes = inputs.device, inputs.shape[1], data.targets.shape[1]
         parents = section(data.inherited, "network")
 
@@ -232,19 +231,13 @@ class HybridClassifier(Classifier):
             module.release()
             yield from trained
 
-    def as_module(self, state: State, task: Task, **settings: Any) -> "HybridModule":
+    def as_module(self, state: State, task: Task, **settings: Any) -> HybridModule:
         """One network, given as a stack of one, in torch's own layers."""
-        from actrec.classifiers.plain import as_module  # noqa: PLC0415 (Lightning is slow to import)
-
         return as_module(state, task, dropout=self.dropout, input_dropout=self.dropout * self._in_span, **settings)
 
     def _train_alone(
         self, member: Member, state: State, rate: float, inputs: Tensor, data: TrainingSet, held_out: Sequence[int]
     ) -> tuple[State, Curves]:
-        from actrec.classifiers.plain import as_stack  # noqa: PLC0415 (Lightning is slow to import)
-        from actrec.lightning.data import VectorDataModule, n_batches  # noqa: PLC0415
-        from actrec.lightning.fitting import fit  # noqa: PLC0415
-
         module = self.as_module(state, data.task, learning_rate=rate)
         repeats = passes(n_batches(len(inputs) - len(held_out), self.batch_size), data.task)
         batches = VectorDataModule(
@@ -264,9 +257,7 @@ class HybridClassifier(Classifier):
         return {name: x.to(inputs.device) for name, x in as_stack(module).items()}, module.curves[0]
 
     @staticmethod
-    def fit_together(
-        classifiers: Sequence["HybridClassifier"], data: TrainingSet, inputs: Inputs, *, seed: int
-    ) -> None:
+    def fit_together(classifiers: Sequence[HybridClassifier], data: TrainingSet, inputs: Inputs, *, seed: int) -> None:
         """Fit the networks of classifiers with one `stack_key`, as each would alone. They then take reduced vectors."""
         lead = classifiers[0]
         choosers = [classifier._members(1, seed, lead.max_epochs)[0] for classifier in classifiers]

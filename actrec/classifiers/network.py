@@ -62,7 +62,7 @@ class Network(nn.Module):
         self.output, self.bias = Dense(**section(state, "output")), Dense(**section(state, "bias"))
 
     @classmethod
-    def stacked(cls, states: Sequence[State]) -> "Network":
+    def stacked(cls, states: Sequence[State]) -> Network:
         return cls(
             states[0] if len(states) == 1 else {name: torch.cat([s[name] for s in states]) for name in states[0]}
         )

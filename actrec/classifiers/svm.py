@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
+lazy from sklearn import config_context, svm
 
 from actrec.classifiers.base import Classifier, TrainingSet, enough_folds
 from actrec.classifiers.calibration import Calibration
@@ -38,8 +39,6 @@ def learnt_from(squares: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 def solve_dual(kernel: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
     """Each class's coefficients (c, n) on the training videos, and its bias (c,)."""
-    from sklearn import config_context, svm  # noqa: PLC0415 (prediction does without scikit-learn's import time)
-
     coefficients, used = np.zeros(targets.T.shape), learnt_from(kernel.diagonal(), targets)
     if len(used) < len(targets):
         coefficients[:, used], bias = solve_dual(kernel[np.ix_(used, used)], targets[used], c)

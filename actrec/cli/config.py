@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -19,10 +19,9 @@ from actrec.core.settings import faults_of
 from actrec.lightning.options import CLASSIFIERS_OWN
 from actrec.training.extraction import Extraction
 from actrec.training.inputs import InputSettings
-
-if TYPE_CHECKING:
-    from actrec.api import Settings
-    from actrec.training.experiment import Experiment
+lazy from actrec.api import Settings, build
+lazy from actrec.classifiers.estimator import as_classifier
+lazy from actrec.training.experiment import Experiment
 
 OF_TRAINING = (
     "encoder",
@@ -36,8 +35,6 @@ OF_TRAINING = (
     "descriptions",
     "learning_curve",
 )
-
-S = TypeVar("S", bound=InputSettings)
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
@@ -93,7 +90,7 @@ class Builder:
             elif None not in (built := [self.build(f"fuse.{name}.{part}") for part in parts]):
                 yield name, built
 
-    def _settings(self, kind: type[S], without: tuple[str, ...]) -> S:
+    def _settings[S: InputSettings](self, kind: type[S], without: tuple[str, ...]) -> S:
         """Of use only once `check` has passed."""
         keys = self.config.keys() - {*CommandSettings.model_fields, "dataset", "fuse", *without}
         given = {key: value for key in sorted(keys) if (value := self.build(key)) is not None}
@@ -115,15 +112,11 @@ class Builder:
         return self._settings(InputSettings, OF_TRAINING)
 
     @cached_property
-    def settings(self) -> "Settings":
-        from actrec.api import Settings  # noqa: PLC0415 (extracting trajectories does without torch)
-
+    def settings(self) -> Settings:
         return self._settings(Settings, ())
 
     def classifier(self) -> Any:
         """Alone, which is quicker than all the settings."""
-        from actrec.classifiers.estimator import as_classifier  # noqa: PLC0415
-
         return as_classifier(self.build("classifier"))
 
     def check_device(self, name: object) -> None:
@@ -131,7 +124,7 @@ class Builder:
         with self._collecting(""):
             InputSettings(device=name)  # type: ignore[arg-type]
 
-    def check(self, *others: "Builder") -> None:
+    def check(self, *others: Builder) -> None:
         if faults := dict.fromkeys(fault for builder in (self, *others) for fault in builder._faults):
             raise ActrecError(f"Invalid settings:\n{first_few(list(faults), limit=20)}")
 
@@ -140,9 +133,7 @@ class Builder:
         self.check()
         return settings.extractions(source, settings.loaded_features(self._gpu), processes=True)
 
-    def experiment(self, *, cut_for: str | None = None) -> "Experiment":
-        from actrec.api import build  # noqa: PLC0415
-
+    def experiment(self, *, cut_for: str | None = None) -> Experiment:
         source, settings = self.source, self.settings
         self.check()
         return build(source, settings, processes=True, gpu=self._gpu, cut_for=cut_for)

@@ -2,6 +2,8 @@
 
 import argparse
 
+lazy from actrec.evaluation.dashboard import save_workspace
+
 
 def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -13,6 +15,4 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--settings", nargs="+", metavar="KEY", help="the swept settings, if not those of hybrid480")
     parser.add_argument("--split", type=int, default=1, help="the split whose curves to show")
     options = vars(parser.parse_args(arguments))
-    from actrec.evaluation.dashboard import save_workspace  # noqa: PLC0415 (slow to import)
-
     print(save_workspace(**{name: value for name, value in options.items() if value is not None}))

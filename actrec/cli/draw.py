@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import actrec
+lazy from actrec.video.paths import DRAWING_ENDING
 
 
 def run(arguments: list[str]) -> None:
@@ -13,7 +14,5 @@ def run(arguments: list[str]) -> None:
         "output", type=Path, nargs="?", help="an .mp4, or a .png or .jpg of the busiest frame (NAME.trajectories.mp4)"
     )
     options = parser.parse_args(arguments)
-    from actrec.video.paths import DRAWING_ENDING  # noqa: PLC0415 (--help does without)
-
     actrec.draw(options.video, output := options.output or Path(options.video.absolute().stem + DRAWING_ENDING))
     print(output)

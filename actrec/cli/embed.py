@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+lazy import numpy as np
+
 from actrec.cli.model_options import load, parser_for
 from actrec.core.errors import ActrecError, VideoError
 from actrec.core.ownership import OutputFolder
@@ -13,8 +15,6 @@ def run(arguments: list[str]) -> None:
     parser = parser_for("embed", "Write the model's vector of each video as a .npy file.", "the files")
     parser.add_argument("videos", nargs="+", type=Path, metavar="VIDEO", help="files, or folders of them")
     options = parser.parse_intermixed_args(arguments)
-    import numpy as np  # noqa: PLC0415 (--help does without)
-
     model = load(options)
     paths = list(dict.fromkeys(Path(os.path.abspath(path)) for path in model.files(options.videos)))  # noqa: PTH100 (it follows no links)
     places = [Path(os.path.abspath(place.expanduser())) for place in options.videos]  # noqa: PTH100

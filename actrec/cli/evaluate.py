@@ -2,14 +2,15 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from pydantic import ValidationError
 
 import actrec
 from actrec.cli.model_options import load, parser_for
 from actrec.core.errors import ActrecError
-
-if TYPE_CHECKING:
-    from actrec.datasets.table import Table
+lazy from actrec.core.settings import faults_of
+lazy from actrec.datasets.table import Table
 
 _OF_A_TABLE = (
     *("videos", "encoding", "sheet", "time_unit", "columns", "gaps", "cut"),
@@ -41,13 +42,8 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def _table(options: argparse.Namespace, usual: dict[str, Any]) -> "Table | None":
+def _table(options: argparse.Namespace, usual: dict[str, Any]) -> Table | None:
     """If any of its options is given."""
-    from pydantic import ValidationError  # noqa: PLC0415 (--help does without these)
-
-    from actrec.core.settings import faults_of  # noqa: PLC0415
-    from actrec.datasets.table import Table  # noqa: PLC0415
-
     columns = {role: name != "false" and name for role, _, name in (each.partition("=") for each in options.column)}
     every: dict[str, Any] = vars(options) | {"columns": columns or None}
     given = {name: every[name] for name in _OF_A_TABLE if every[name] is not None}

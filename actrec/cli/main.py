@@ -14,7 +14,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+lazy import hydra
+
 from actrec.core.errors import ActrecError
+lazy from actrec.cli import hints, overrides
 
 COMMANDS = {
     "check": "describe a data set, find its faults, and estimate time and disk",
@@ -57,11 +60,10 @@ def _show_log() -> None:
 
 def _run_with_hydra(command: str, task: Callable[[Any], object]) -> None:
     with plain_errors():
-        hints, overrides = (import_module(f"actrec.cli.{name}") for name in ("hints", "overrides"))
         hints.refuse_settings_as_options(sys.argv[1:], CONFIG_DIR)
         sys.argv[1:] = overrides.for_hydra(command, sys.argv[1:])
     with hints.hinting(sys.argv[1:], CONFIG_DIR):
-        import_module("hydra").main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
+        hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(task)()
 
 
 def run(command: str) -> None:

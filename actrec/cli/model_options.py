@@ -5,12 +5,10 @@ import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from actrec.core.addresses import is_address, without_secrets
-
-if TYPE_CHECKING:
-    from actrec.model.recognizer import Recognizer
+lazy from actrec.model.recognizer import Recognizer
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,9 +37,7 @@ def parser_for(command: str, description: str, written: str, *, model: bool = Tr
     return parser
 
 
-def load(options: argparse.Namespace) -> "Recognizer":
-    from actrec.model.recognizer import Recognizer  # noqa: PLC0415 (--help does without torch)
-
+def load(options: argparse.Namespace) -> Recognizer:
     sys.path += [os.curdir] * bool(options.trust)
     return Recognizer.load(
         options.model,

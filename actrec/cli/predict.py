@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import actrec
 from actrec.cli.model_options import load, parser_for
@@ -14,9 +13,13 @@ from actrec.cli.rows import Printer, Row, row_of
 from actrec.core.addresses import is_address, without_secrets
 from actrec.core.errors import ActrecError, VideoError
 from actrec.core.ownership import check_writable, is_model
-
-if TYPE_CHECKING:
-    from actrec.model.recognizer import Recognizer
+lazy from actrec.model.live.following import follow, warm_up
+lazy from actrec.model.live.recorder import recording
+lazy from actrec.model.recognizer import Recognizer
+lazy from actrec.temporal.exports.folder import BIN_SECONDS, FORMATS, Export
+lazy from actrec.temporal.plot import plot_timeline
+lazy from actrec.video.file import VideoFile
+lazy from actrec.video.live import LiveSource
 
 
 def _names(text: str) -> list[str]:
@@ -68,11 +71,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     return options
 
 
-def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Namespace) -> Iterator[Row]:
-    from actrec.temporal.exports.folder import BIN_SECONDS, FORMATS, Export  # noqa: PLC0415 (--help does without these)
-    from actrec.temporal.plot import plot_timeline  # noqa: PLC0415
-    from actrec.video.file import VideoFile  # noqa: PLC0415
-
+def _timelines(model: Recognizer, paths: Sequence[Path], options: argparse.Namespace) -> Iterator[Row]:
     check_writable(options.output_dir)
     files = {path: model.places.files(VideoFile(path.resolve(), rate=options.rate), options.region) for path in paths}
     found, export = {}, None
@@ -99,12 +98,8 @@ def _timelines(model: "Recognizer", paths: Sequence[Path], options: argparse.Nam
         print(f"Saved in {options.output_dir}", file=sys.stderr)
 
 
-def _live(model: "Recognizer", options: argparse.Namespace) -> Iterator[Row]:
+def _live(model: Recognizer, options: argparse.Namespace) -> Iterator[Row]:
     """A first Ctrl-C, or SIGTERM, ends the source, so that the last segment and the video are closed."""
-    from actrec.model.live.following import follow, warm_up  # noqa: PLC0415 (--help does without these)
-    from actrec.model.live.recorder import recording  # noqa: PLC0415
-    from actrec.video.live import LiveSource  # noqa: PLC0415
-
     source, path = LiveSource(options.videos[0], rate=options.rate), options.output_dir / "live.labelled.mp4"
     if options.save and path.exists():
         raise ActrecError(f"{path} exists. Remove it, or give another --output-dir.")
@@ -129,7 +124,7 @@ def _live(model: "Recognizer", options: argparse.Namespace) -> Iterator[Row]:
         print(f"Video: {path}", file=sys.stderr)
 
 
-def _model(options: argparse.Namespace) -> "Recognizer":
+def _model(options: argparse.Namespace) -> Recognizer:
     if "model" in options:
         return load(options)
     return actrec.from_names(

@@ -4,9 +4,10 @@ import json
 import multiprocessing
 from collections.abc import Mapping
 from functools import lru_cache
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import torch
 
 from actrec.cli.config import Builder
 from actrec.cli.extract import extract
@@ -17,10 +18,8 @@ from actrec.core.share import WHOLE, JobShare
 from actrec.evaluation.loggers import as_tracker
 from actrec.evaluation.results import MAIN
 from actrec.sweep.plan import Configuration, Plan
-
-if TYPE_CHECKING:
-    from actrec.sweep.conclusion import Conclusion
-    from actrec.sweep.group import VectorGroup
+lazy from actrec.sweep.conclusion import Conclusion
+lazy from actrec.sweep.group import VectorGroup
 
 FAILED_FILE = f"{PRIVATE}/failures.json"
 A_SWEEP = "a sweep"
@@ -63,7 +62,7 @@ class Shard:
     def __init__(self, *, folder: str, number: int, total: int, neighbours: int, threads: int) -> None:
         self._plan, self._share, self._neighbours = Plan.load(Path(folder)), JobShare(number, total), neighbours
         if threads:
-            import_module("torch").set_num_threads(threads)
+            torch.set_num_threads(threads)
         self._group = lru_cache(1)(self._new_group)
 
     def _builder(self, configuration: Configuration) -> Builder:
@@ -71,9 +70,7 @@ class Shard:
         workers = settings["workers"] or max(available_cores() // self._neighbours, 1)
         return Builder(settings | {"workers": workers}, gpu=self._share.number)
 
-    def _new_group(self, index: int) -> "VectorGroup":
-        from actrec.sweep.group import VectorGroup  # noqa: PLC0415 (extracting trajectories does without torch)
-
+    def _new_group(self, index: int) -> VectorGroup:
         first, *_ = members = self._plan.vector_groups[index]
         classifiers = {each.number: Builder(each.settings).classifier() for each in members}
         extras = [each for each in (first.trainer_arguments, first.settings["end_to_end"]) if each]
@@ -84,7 +81,7 @@ class Shard:
         summaries = [extract(self._builder(vector_group[0]), share) for vector_group in self._plan.vector_groups]
         return {} if phase == "extract" else "\n".join(dict.fromkeys(summaries))
 
-    def _work(self, phase: str, vector_group: "VectorGroup", index: int, failed: Mapping[int, str]) -> dict[int, str]:
+    def _work(self, phase: str, vector_group: VectorGroup, index: int, failed: Mapping[int, str]) -> dict[int, str]:
         share = self._share
         if phase == "encode":
             vector_group.experiment.encode(share)
@@ -111,10 +108,8 @@ class Shard:
                 conclusion.record(self._group(index), failed)
         return conclusion.conclude(failures) if conclusion else failures
 
-    def _conclusion(self) -> "Conclusion":
-        from actrec.sweep.conclusion import Conclusion  # noqa: PLC0415
-
-        def group_of(configuration: Configuration) -> "VectorGroup":
+    def _conclusion(self) -> Conclusion:
+        def group_of(configuration: Configuration) -> VectorGroup:
             vector_group = self._group(
                 next(index for index, own in enumerate(self._plan.vector_groups) if configuration in own)
             )

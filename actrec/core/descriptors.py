@@ -31,11 +31,11 @@ class Descriptors(NamedTuple):
     positions: np.ndarray
 
     @classmethod
-    def none(cls, channels: Sequence[Channel]) -> "Descriptors":
+    def none(cls, channels: Sequence[Channel]) -> Descriptors:
         return cls(*(np.empty((0, n), np.float32) for n in (sum(channel.size for channel in channels), 3)))
 
     @classmethod
-    def joined(cls, chunks: Iterable["Descriptors"]) -> "Descriptors":
+    def joined(cls, chunks: Iterable[Descriptors]) -> Descriptors:
         return cls(*map(np.concatenate, zip(*chunks, strict=True)))
 
 

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
+lazy import joblib
+lazy import psutil
+lazy import torch
 
 from actrec.core.errors import ActrecError
-
-if TYPE_CHECKING:
-    import torch
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -24,8 +24,6 @@ def _slurm(name: str) -> int | None:
 
 def available_cores() -> int:
     """The cores to use, within the process's affinity, a container's quota and a SLURM job's share."""
-    import joblib  # noqa: PLC0415 (--help does without)
-
     return min(filter(None, (joblib.cpu_count(), _slurm("CPUS_PER_TASK"))))
 
 
@@ -42,17 +40,13 @@ def _cgroup_limits() -> Iterator[int]:
 
 def available_memory() -> int:
     """The memory to use, in bytes: the machine's, or less within a container or a SLURM job."""
-    import psutil  # noqa: PLC0415 (a bare GPU host does without)
-
     per_core = (_slurm("MEM_PER_CPU") or 0) * (_slurm("CPUS_ON_NODE") or 1)
     granted = 2**20 * (_slurm("MEM_PER_NODE") or per_core)
     return min(filter(None, (psutil.virtual_memory().total, granted, *_cgroup_limits())))
 
 
-def choose_device(name: "str | torch.device", *, gpu: int = 0) -> "torch.device":
+def choose_device(name: str | torch.device, *, gpu: int = 0) -> torch.device:
     """The device that a setting names. `gpu` is the one that "auto" takes, counted round those that there are."""
-    import torch  # noqa: PLC0415 (extracting trajectories does without)
-
     if name == "auto":
         return (
             torch.device("cuda", gpu % torch.cuda.device_count()) if torch.cuda.is_available() else torch.device("cpu")

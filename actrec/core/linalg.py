@@ -24,7 +24,7 @@ def _has_onednn_product() -> bool:
     try:
         with torch.autocast("cpu", enabled=False):
             return torch.equal(_onednn_product(a, b), a @ b.T)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

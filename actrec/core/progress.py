@@ -23,7 +23,7 @@ class _Lines(tqdm):
         return False
 
 
-def progress_bar(items: Iterable[Any] | None = None, *, title: str, **options: Any) -> "tqdm[Any]":
+def progress_bar(items: Iterable[Any] | None = None, *, title: str, **options: Any) -> tqdm[Any]:
     """The `options` are tqdm's."""
     if sys.stderr.isatty():
         return tqdm(items, desc=title, **options)

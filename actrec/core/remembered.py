@@ -4,13 +4,11 @@ import time
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 MAX_FILES = 2**14
 SETTLED_SECONDS = 2
 LISTING_SHARE = 0.02
-
-T = TypeVar("T")
 
 
 class _State(NamedTuple):
@@ -35,7 +33,7 @@ def _state(path: Path) -> _State:
     return state
 
 
-def remembered(read: Callable[[Path], T]) -> Callable[[Path], T]:
+def remembered[T](read: Callable[[Path], T]) -> Callable[[Path], T]:
     """A file that was just written is read each time, since it could change again within a tick of the clock."""
     cached = lru_cache(MAX_FILES)(lambda path, _: read(path))
 

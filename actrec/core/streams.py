@@ -4,15 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-_END: Any = object()
+_END: Any = sentinel("_END")
 
 
-def shared(items: Iterable[T], number: int) -> list[Iterator[T]]:
+def shared[T](items: Iterable[T], number: int) -> list[Iterator[T]]:
     """As `itertools.tee`, which would hold some fifty frames even while its readers keep in step."""
     source, waiting = iter(items), {id(own): own for own in [deque[T]() for _ in range(number)]}
 
@@ -28,7 +25,7 @@ def shared(items: Iterable[T], number: int) -> list[Iterator[T]]:
     return list(map(read, waiting.values()))
 
 
-class Fed(Generic[T, R]):
+class Fed[T, R]:
     """Runs `work`, which reads an iterator at its own pace, on items that are given one by one.
 
     It has a thread, but runs only while its caller waits: until it asks for an item that has not been given yet.

@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from actrec.core.hardware import available_cores
 
-T = TypeVar("T")
-R = TypeVar("R")
 Spread = Callable[..., Iterator[Any]]
 
 
@@ -45,7 +43,7 @@ def spreading(device: torch.device) -> Iterator[Spread]:
         yield pool.map if device.type == "cpu" else map
 
 
-def map_ahead(pool: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+def map_ahead[T, R](pool: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """`pool.map`, but with only so many items under way beside the one awaited."""
     pending: deque[Future[R]] = deque()
     for item in items:
@@ -56,7 +54,7 @@ def map_ahead(pool: Executor, function: Callable[[T], R], items: Iterable[T], ah
         yield pending.popleft().result()
 
 
-def interleave(pool: Executor, streams: Iterator[Iterator[T]], width: int) -> Iterator[T]:
+def interleave[T](pool: Executor, streams: Iterator[Iterator[T]], width: int) -> Iterator[T]:
     """The items of `width` streams at a time, in turn. Each stream works on its next item meanwhile."""
     pending = deque((stream, pool.submit(next, stream, None)) for stream in islice(streams, width))
     while pending:

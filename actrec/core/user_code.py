@@ -3,7 +3,8 @@
 import hashlib
 import inspect
 from collections.abc import Iterator
-from types import CodeType
+from contextlib import suppress
+from types import CodeType, LazyImportType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -29,6 +30,10 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 def _reached(thing: Any, package: str, seen: set[int]) -> Iterator[object]:
     """The code and the constants of a class or function, and of all in the user's `package` that it names."""
+    if isinstance(thing, LazyImportType):
+        with suppress(ImportError):  # code that needs it will say so itself
+            yield from _reached(thing.resolve(), package, seen)
+        return
     if _is_constant(thing):
         yield thing
         return

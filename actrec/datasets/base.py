@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
@@ -15,9 +15,7 @@ from actrec.core.settings import STRICT
 from actrec.core.task import Metric, Task
 from actrec.video.file import VideoFile
 from actrec.video.paths import VIDEO_SUFFIXES
-
-if TYPE_CHECKING:
-    from actrec.datasets.recordings import Recordings
+lazy from actrec.datasets.recordings import Recordings
 
 MIN_SHARED_FOLDS = 5
 
@@ -69,7 +67,7 @@ class Dataset:
     background: str | None = None
     notes: Sequence[str] = ()
     table: Path | None = None
-    recordings: "Recordings | None" = None
+    recordings: Recordings | None = None
 
     def __post_init__(self) -> None:
         for split in self.splits:
@@ -121,7 +119,7 @@ class Dataset:
         classes = sorted({label for clip in self.clips for label in clip.labels})
         return Task(classes=classes, metric=self.metric, multi_label=self.multi_label, background=self.background)
 
-    def with_clips(self, change: Callable[[Clip], Clip]) -> "Dataset":
+    def with_clips(self, change: Callable[[Clip], Clip]) -> Dataset:
         """Each clip changed once. It stays one object across the splits, so that its file is hashed once."""
         new = {clip: change(clip) for clip in self.clips}
         splits = [Split(number, *([new[clip] for clip in side] for side in sides)) for number, *sides in self.splits]

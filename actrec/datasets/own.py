@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
@@ -24,7 +24,6 @@ from actrec.video.regions import Region, regions_of
 
 MAX_CROSS_VALIDATED = 500
 
-T = TypeVar("T")
 
 SIDES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -55,7 +54,7 @@ class Listing:
         return iter((self.train, self.test))
 
     @classmethod
-    def of(cls, train: Sequence[Clip] = (), val: Sequence[Clip] = (), test: Sequence[Clip] = ()) -> "Listing":
+    def of(cls, train: Sequence[Clip] = (), val: Sequence[Clip] = (), test: Sequence[Clip] = ()) -> Listing:
         """Training holds out videos by itself, so `val` is trained on, unless there is nothing else to test on.
 
         Clips whose group is empty get their default one.
@@ -64,15 +63,15 @@ class Listing:
         clips, how = with_groups([*train, *test])
         return cls(clips[: len(train)], clips[len(train) :], [how])
 
-    def in_regions(self, regions: Sequence[Region]) -> "Listing":
+    def in_regions(self, regions: Sequence[Region]) -> Listing:
         """Each clip once for each of these, if there are any."""
         train, test = ([replace(clip, region=own) for clip in side for own in regions] for side in self)
         return replace(self, train=train, test=test) if regions else self
 
-    def noting(self, *notes: str) -> "Listing":
+    def noting(self, *notes: str) -> Listing:
         return replace(self, notes=[*self.notes, *notes])
 
-    def with_ties(self) -> "Listing":
+    def with_ties(self) -> Listing:
         clips, notes = with_ties([*self.train, *self.test])
         return replace(self, train=clips[: len(self.train)], test=clips[len(self.train) :]).noting(*notes)
 
@@ -131,7 +130,7 @@ class OwnSource(Source):
     def check_classes(self, clips: Sequence[Clip]) -> None:
         """For a layout that can tell why there are too few."""
 
-    def chosen(self, splits: Sequence[T], *, is_large: bool = False) -> Sequence[T]:
+    def chosen[T](self, splits: Sequence[T], *, is_large: bool = False) -> Sequence[T]:
         """Those that `split` asks for."""
         if self.split == "auto":
             return splits[:1] if is_large and not self.folds else splits

@@ -30,7 +30,7 @@ class Truth(NamedTuple):
     classes: np.ndarray
     known: np.ndarray
 
-    def part(self, frames: range) -> "Truth":
+    def part(self, frames: range) -> Truth:
         return Truth(*(array[frames.start : frames.stop] for array in self))
 
 

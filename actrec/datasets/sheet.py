@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
+lazy from openpyxl import load_workbook
+
 from actrec.core.errors import ActrecError
 
 MAX_BYTES = 100 * 10**6
@@ -113,8 +115,6 @@ def _page_rows(path: Path, values: Any, formulas: Any) -> Iterator[Row]:
 
 def _workbook_rows(path: Path, page: str | None, is_heading: IsHeading) -> Iterator[Row]:
     """Of the one page that has the heading. Those above that have no line."""
-    from openpyxl import load_workbook  # noqa: PLC0415 (slow to import)
-
     try:
         with ZipFile(content := io.BytesIO(path.read_bytes())) as archive, warnings.catch_warnings(action="ignore"):
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:

@@ -4,8 +4,7 @@ Letters: n rows, d dimensions, m words, c classes.
 """
 
 import math
-from importlib import import_module
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 
 from actrec.core.linalg import inner, is_plain, rows_at_once
 from actrec.core.threads import Spread, spreading
+lazy from actrec.encoders import kernels
 
 Kind = Literal["global", "class_specific", "agglomerative"]
 
@@ -20,15 +20,11 @@ MIN_ROWS_PER_WORD = 3
 SEEDING_ROWS_PER_WORD = 16
 
 
-def _kernels() -> Any:
-    return import_module("actrec.encoders.kernels")  # only when it is needed: a GPU host can do without Numba
-
-
 def smallest(values: Tensor, count: int) -> Tensor:
     """The places (n, count) of the smallest in each row of `values`, the least first."""
     if not is_plain(values):
         return values.topk(count, largest=False).indices
-    return torch.from_numpy(_kernels().smallest(values.numpy(), count))
+    return torch.from_numpy(kernels.smallest(values.numpy(), count))
 
 
 class Codebook(nn.Module):
@@ -62,7 +58,7 @@ class Codebook(nn.Module):
     def gather(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """For each word, the number (m, 1) and the sum (m, d) of the rows that are nearest to it."""
         if x.is_cpu:
-            found = _kernels().gather(inner(x, self.words).numpy(), self.squares.numpy(), x.numpy())
+            found = kernels.gather(inner(x, self.words).numpy(), self.squares.numpy(), x.numpy())
             return torch.from_numpy(found[0]), torch.from_numpy(found[1])
         ranked, order = self(x).sort(stable=True)  # unlike `index_add`, this repeats its rounding
         edges = torch.searchsorted(ranked, torch.arange(len(self.words) + 1, device=x.device))

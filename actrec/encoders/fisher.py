@@ -21,6 +21,7 @@ from actrec.encoders.base import Encoder, Fitting, regrouped
 from actrec.encoders.gmm import GMM, MIN_MASS, fit_gmm, padded_rows
 from actrec.encoders.normalization import normalize
 from actrec.encoders.pca import PCA, fit_pca
+lazy from actrec.encoders.window_kernel import fill_windows
 
 MIN_ROWS_PER_COMPONENT = 20
 VIDEO_ROWS_PER_COMPONENT = 16
@@ -110,8 +111,6 @@ class FisherChannel(nn.Module):
         self, values: Tensor, positions: Tensor, edges: np.ndarray, spans: np.ndarray
     ) -> Callable[..., None]:
         """The kernel that writes each window's `channel_vector`, with all but its last three arguments."""
-        from actrec.encoders.window_kernel import fill_windows  # noqa: PLC0415 (a GPU host needs no Numba)
-
         gmm = self.gmm
         terms = torch.stack([gmm.means - gmm.centre, gmm.variances, *gradient_scales(gmm)]).float().numpy()
         return partial(

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from actrec.core.linalg import inner, rows_at_once
 from actrec.core.threads import Spread, spreading
+lazy from actrec.encoders import kernels
 
 BLOCK_CHUNKS = 4
 PADDING = 64  # oneDNN compiles, and keeps, a kernel for each new number of rows
@@ -87,16 +88,12 @@ class GMM(nn.Module):
             powers = self.powers(torch.cat([x, more], 1) - origin)
             sums += self.posteriors(powers).T @ (torch.cat([powers, extra], 1) if extra.numel() else powers)
             return
-        from actrec.encoders import kernels  # noqa: PLC0415 (a GPU host needs no Numba)
-
         kernels.add_weighted(*self.for_kernels(x, more, extra, origin), sums.numpy())
 
     def for_kernels(
         self, x: Tensor, more: Tensor, extra: Tensor, origin: Tensor | float
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """The rows' logits and powers, and the share of a component's mean posterior that may be skipped."""
-        from actrec.encoders import kernels  # noqa: PLC0415
-
         n_components, width = self.coefficients.shape
         powers = x.new_empty(padded_rows(len(x)), width + extra.shape[1])
         kernels.fill_powers(*(each.numpy() for each in (x, more, self.centre + origin, extra, powers)))

@@ -94,7 +94,7 @@ class Projection(nn.Module):
         self.register_buffer("scales", scales)
 
     @classmethod
-    def of(cls, pca: PCA) -> "Projection":
+    def of(cls, pca: PCA) -> Projection:
         """It takes over the PCA's memory. Short vectors gain nothing from rounding, and are left as they are."""
         if len(pca.mean) < LONG_VECTOR:
             return cls(pca.mean, pca.components)

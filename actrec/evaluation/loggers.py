@@ -4,14 +4,15 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from pydantic.dataclasses import dataclass
+lazy from pytorch_lightning import loggers
 
 from actrec.core.settings import STRICT
 from actrec.evaluation.results import Result
+lazy from actrec.evaluation.tracking import WandbTracker
 
 
 class Tracked:
@@ -58,7 +59,7 @@ class Tracked:
 class Tracker:
     """Starts runs. This one logs nothing."""
 
-    def named(self, name: str, group: str) -> "Tracker":
+    def named(self, name: str, group: str) -> Tracker:
         """For one of a sweep's runs."""
         return self
 
@@ -87,7 +88,7 @@ class FileTracker(Tracker):
 
     @contextmanager
     def run(self, folder: Path, settings: Mapping[str, Any], *, job_type: str = "train") -> Iterator[Tracked]:
-        kind = getattr(import_module("pytorch_lightning.loggers"), self._KINDS[self.format])
+        kind = getattr(loggers, self._KINDS[self.format])
         yield _InFiles(partial(kind, flush_logs_every_n_steps=1) if self.format == "csv" else kind, folder)
 
 
@@ -109,7 +110,7 @@ class _Given(Tracked, Tracker):
 def as_tracker(given: Any) -> Any:
     """From None, "wandb", "csv", "tensorboard", or a Lightning logger."""
     if given == "wandb":
-        return import_module("actrec.evaluation.tracking").WandbTracker()
+        return WandbTracker()
     if isinstance(given, str):
         return FileTracker(format=given)  # type: ignore[arg-type]
     return _Given(given) if hasattr(given, "log_metrics") else given or Tracker()

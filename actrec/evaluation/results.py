@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from statistics import fmean
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from actrec.datasets.base import Clip
 from actrec.evaluation.interval import interval
 from actrec.evaluation.learning_curve import CurvePoint, curve_remark, mean_curve
 from actrec.evaluation.timelines import TimelineResult
+lazy from actrec.evaluation.outputs import report_html
 
 N_CONFUSED_PAIRS = 5
 N_SUMMARY_PAIRS = 3
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     refused: bool = False
 
     @classmethod
-    def of(cls, clip: Clip, task: Task, scores: Sequence[float], *, refused: bool = False) -> "Outcome":
+    def of(cls, clip: Clip, task: Task, scores: Sequence[float], *, refused: bool = False) -> Outcome:
         return cls(clip.name, clip.labels, task.predicted(scores) if scores else (), scores, clip, refused)
 
 
@@ -53,7 +53,7 @@ class SplitResult(NamedTuple):
     n_train: int | None
     outcomes: Sequence[Outcome]
     curves: Mapping[str, Sequence[float]]
-    network_scores: Mapping[str, float] = MappingProxyType({})
+    network_scores: Mapping[str, float] = frozendict()
     val_score: float = float("nan")
     notes: Sequence[str] = ()
     learning_curve: Sequence[CurvePoint] = ()
@@ -249,8 +249,6 @@ class Result:
 
     def _repr_html_(self) -> str:
         """The report, in a notebook. A frame keeps its style to itself."""
-        from actrec.evaluation.outputs import report_html  # noqa: PLC0415 (that module imports this one)
-
         page = html.escape(report_html(self, {}))
         return f'<pre>{html.escape(str(self))}</pre><iframe sandbox srcdoc="{page}" width="100%" height="600"></iframe>'
 

@@ -5,20 +5,18 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic.dataclasses import dataclass
+lazy import wandb
 
 from actrec.core.errors import ActrecError
 from actrec.core.settings import STRICT
 from actrec.evaluation.loggers import Tracked, Tracker
 from actrec.evaluation.results import ClassResult, Result
-
-if TYPE_CHECKING:
-    from wandb import Run
+lazy from actrec.evaluation.wandb_curves import WandbCurves
 
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # W&B's own crash reports and telemetry
 
@@ -26,11 +24,6 @@ os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # W&B's own crash repor
 log = logging.getLogger(__name__)
 
 DATA_DIR = "WANDB_DATA_DIR"
-
-
-def _wandb() -> Any:
-    """The library, which takes half a second to import. Checking a run's settings does without."""
-    return import_module("wandb")
 
 
 def flat_key(key: str) -> str:
@@ -72,40 +65,36 @@ def _confusion_plot(counts: np.ndarray, classes: Sequence[str]) -> Any:
     cells = [[classes[row], classes[column], int(counts[row, column])] for row, column in np.argwhere(counts)]
     columns = ["Actual", "Predicted", "nPredictions"]
     fields, title = dict(zip(columns, columns, strict=True)), {"title": "Confusion matrix"}
-    return _wandb().plot_table("wandb/confusion_matrix/v1", _wandb().Table([*columns], cells), fields, title)
+    return wandb.plot_table("wandb/confusion_matrix/v1", wandb.Table([*columns], cells), fields, title)
 
 
 @_without_failing()
-def _log(run: "Run", values: Mapping[str, float]) -> None:
+def _log(run: wandb.Run, values: Mapping[str, float]) -> None:
     run.log(dict(values))
 
 
 class _InWandb(Tracked):
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: wandb.Run) -> None:
         super().__init__()
         self.run = run
 
     def _logger(self, name: str, refit: bool) -> Any:
         if self.run.disabled:
             return None
-        from actrec.evaluation.wandb_curves import WandbCurves  # noqa: PLC0415 (Lightning is slow to import)
-
         self.run.define_metric(f"{name}/*", step_metric=f"{name}/epoch")
         return WandbCurves(self.run, _log, name, refit)
 
     @_without_failing()
     def _log_figures(self, result: Result, figures: Mapping[str, float]) -> None:
         (run := self.run).summary.update(dict(figures))
-        run.log({"per_class": _wandb().Table(list(ClassResult._fields), [list(row) for row in result.per_class()])})
+        run.log({"per_class": wandb.Table(list(ClassResult._fields), [list(row) for row in result.per_class()])})
         if (counts := result.confusion[:, :-1]).any():
             run.log({"confusion": _confusion_plot(counts, result.task.classes)})
 
     @_without_failing()
     def log_sweep(self, tables: Mapping[str, list[list[Any]]], images: Mapping[str, Path]) -> None:
-        self.run.log(
-            {name: _wandb().Table([*map(flat_key, heading)], rows) for name, (heading, *rows) in tables.items()}
-        )
-        self.run.log({name: _wandb().Image(str(path)) for name, path in images.items()})
+        self.run.log({name: wandb.Table([*map(flat_key, heading)], rows) for name, (heading, *rows) in tables.items()})
+        self.run.log({name: wandb.Image(str(path)) for name, path in images.items()})
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
@@ -116,7 +105,7 @@ class WandbTracker(Tracker):
     name: str | None = None
     group: str | None = None
 
-    def named(self, name: str, group: str) -> "WandbTracker":
+    def named(self, name: str, group: str) -> WandbTracker:
         return replace(self, group=self.group or group, name=f"{self.name or ''} {name}".strip())
 
     @contextmanager
@@ -124,7 +113,7 @@ class WandbTracker(Tracker):
         """Start a run before the work, so that a bad login costs no time."""
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            run = _wandb().init(
+            run = wandb.init(
                 mode=self.mode,
                 project=self.project,
                 entity=self.entity,
@@ -134,9 +123,9 @@ class WandbTracker(Tracker):
                 dir=folder.absolute(),
                 config=_flat(settings),
                 reinit="create_new",
-                settings=_wandb().Settings(console="off", silent=self.mode != "online"),
+                settings=wandb.Settings(console="off", silent=self.mode != "online"),
             )
-        except _wandb().Error as error:
+        except wandb.Error as error:
             raise ActrecError(
                 f"W&B could not start: {error}\nRun `wandb login`, or use logger.mode=offline."
             ) from error

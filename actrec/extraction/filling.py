@@ -12,6 +12,7 @@ from actrec.features.base import BatchExtractor, Version
 from actrec.features.outline import OUTLINE
 from actrec.video.file import VideoFile
 from actrec.video.info import VideoInfo
+lazy from actrec.extraction.batched import extract_batched
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +65,6 @@ def run_jobs(store: DescriptorStore, jobs: list[Job], workers: Workers, progress
     """Return the cause for each video that could not be read, by its digest."""
     if not isinstance(store.features.base, BatchExtractor):
         return execute(jobs, workers=workers, progress=progress) if jobs else {}
-    from actrec.extraction.batched import extract_batched  # noqa: PLC0415
-
     return extract_batched(store, [job.video for job in jobs], workers=workers.number, on_frame=partial(progress, 1))
 
 

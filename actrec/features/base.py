@@ -44,7 +44,7 @@ class Features(ABC):
 
     @property
     @abstractmethod
-    def base(self) -> "Extractor": ...
+    def base(self) -> Extractor: ...
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -55,7 +55,7 @@ class Features(ABC):
         """What `cache_precision=auto` stands for."""
         return "uint8"
 
-    def suited_to(self, files: Iterable[Path]) -> "Features":
+    def suited_to(self, files: Iterable[Path]) -> Features:
         """With any setting that these training files decide."""
         return self
 
@@ -73,7 +73,7 @@ class Extractor(Features):
     from_network: ClassVar[bool] = False  # then a video has few rows: they are always kept, and encoders shrink to them
 
     @property
-    def base(self) -> "Extractor":
+    def base(self) -> Extractor:
         return self
 
     @property
@@ -99,11 +99,11 @@ class Extractor(Features):
         """The fewest that can give a descriptor."""
         return 1
 
-    def at_side(self, side: int) -> "Extractor":
+    def at_side(self, side: int) -> Extractor:
         """For frames of this short side. Extractors that would act alike there become equal, and so share the cache."""
         return self
 
-    def paced(self, n_frames: int) -> "Extractor":
+    def paced(self, n_frames: int) -> Extractor:
         """For a video of so many frames, before any stride. One that has a budget of descriptors spreads it."""
         return self
 

@@ -53,7 +53,7 @@ class NpyFeatures(Extractor):
     def is_bounded(self) -> bool:
         return False
 
-    def suited_to(self, files: Iterable[Path]) -> "NpyFeatures":
+    def suited_to(self, files: Iterable[Path]) -> NpyFeatures:
         for path in () if self.size else files:
             with suppress(VideoError):
                 return replace(self, size=_rows(path).shape[1])

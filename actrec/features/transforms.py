@@ -30,7 +30,7 @@ class Transform(ABC):
         if "version" not in vars(cls):
             try:
                 cls.version = hashlib.sha256(inspect.getsource(cls).encode()).hexdigest()
-            except (OSError, TypeError):  # typed at a prompt
+            except OSError, TypeError:  # typed at a prompt
                 cls.version = uuid.uuid4().hex
 
     def apply(self, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

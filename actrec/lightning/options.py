@@ -27,7 +27,7 @@ class TrainerOptions:
     name: str = "all"
     key: str = ""
 
-    def unrecorded(self) -> "TrainerOptions":
+    def unrecorded(self) -> TrainerOptions:
         """For a trial that is none of the run's own fits."""
         return replace(self, loggers=None, folder=None)
 

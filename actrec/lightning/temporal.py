@@ -64,7 +64,7 @@ class CellSequence(NamedTuple):
     known: Tensor
     targets: Tensor
 
-    def part(self, start: int, stop: int) -> "CellSequence":
+    def part(self, start: int, stop: int) -> CellSequence:
         return CellSequence(*(each[start:stop] for each in self))
 
 

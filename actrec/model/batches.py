@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import Event
-from typing import TypeVar
 
 from actrec.core.errors import VideoError
 from actrec.core.progress import progress_bar
@@ -13,8 +12,6 @@ from actrec.model.described import Progress
 from actrec.video.file import VideoFile
 from actrec.video.source import keeping_places
 
-T = TypeVar("T")
-
 
 @contextmanager
 def share_bar(total: int, title: str) -> Iterator[Progress]:
@@ -23,7 +20,7 @@ def share_bar(total: int, title: str) -> Iterator[Progress]:
         yield lambda share: bar.update(min(share, max(total - bar.n, 0)))
 
 
-def for_each(
+def for_each[T](
     files: Sequence[VideoFile], work: Callable[[VideoFile, int, Progress], T], workers: int
 ) -> Iterator[T | VideoError]:
     """In order. The `work` is told how many workers it may use."""

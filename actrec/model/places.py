@@ -20,7 +20,7 @@ class Places(NamedTuple):
     shape: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, videos: Sequence[VideoFile]) -> "Places":
+    def of(cls, videos: Sequence[VideoFile]) -> Places:
         """Of the training videos, if they are of one size, and each name means one rectangle wherever it is used."""
         regions, shapes = list(dict.fromkeys(video.region for video in videos)), set()
         if None in regions:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,7 +37,6 @@ from actrec.video.writer import RATE
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 StrPath = str | PathLike[str]
 Paths = StrPath | Iterable[StrPath]
 
@@ -79,7 +78,7 @@ class Recognizer(Model):
         with share_bar(1, "Predicting") as advance, self._described(files, self.workers, advance) as every:
             yield every
 
-    def _of_one(
+    def _of_one[T](
         self, work: Callable[[DescribedVideo], T], video: Video, rate: float | None, region: Any, **how: Any
     ) -> T:
         regions = None if region is None else [region]
@@ -118,7 +117,7 @@ class Recognizer(Model):
         """The vector that the classifier reads, as float32. The arguments are those of `predict`."""
         return self._of_one(self._vector, video, rate, region, span=frames).cpu().numpy()
 
-    def _for_all(
+    def _for_all[T](
         self, files: Iterable[VideoFile], work: Callable[[DescribedVideo], T], regions: Regions | None
     ) -> Iterator[tuple[VideoFile, T | VideoError]]:
         """Each region of each file, in order."""
@@ -248,7 +247,7 @@ class Recognizer(Model):
         trust: Iterable[Trusted] = (),
         transforms: Iterable[type[Transform]] = (),
         features: Features | None = None,
-    ) -> "Recognizer":
+    ) -> Recognizer:
         """Open a model's folder, or the run's that holds it. It is data only, and nothing in it is executed.
 
         A model with parts of your own needs their classes or modules in `trust`, or their classes as `transforms`.

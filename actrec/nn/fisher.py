@@ -86,7 +86,7 @@ class FisherVector(PoolingLayer):
         return [channel for channel in self.channels if isinstance(channel, _Parameters)]
 
     @classmethod
-    def from_encoder(cls, encoder: FisherEncoder) -> "FisherVector":
+    def from_encoder(cls, encoder: FisherEncoder) -> FisherVector:
         """It gives the fitted encoder's vectors."""
         if not (fitted := encoder.fitted_channels):
             raise ValueError("The encoder has not been fitted.")

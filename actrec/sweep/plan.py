@@ -45,7 +45,7 @@ class Plan:
             partial.write_text(json.dumps(self.configurations))
 
     @classmethod
-    def load(cls, folder: Path) -> "Plan":
+    def load(cls, folder: Path) -> Plan:
         return cls(folder, [Configuration(*each) for each in json.loads((folder / FILE_NAME).read_bytes())])
 
     @cached_property

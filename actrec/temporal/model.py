@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from itertools import product
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -25,9 +25,8 @@ from actrec.lightning.options import TrainerOptions
 from actrec.nn.temporal import TemporalNetwork
 from actrec.temporal.scores import Tally, runs
 from actrec.temporal.smoothing import Smoothing
-
-if TYPE_CHECKING:
-    from actrec.lightning.temporal import CellSequence
+lazy from actrec.lightning.fitting import fit
+lazy from actrec.lightning.temporal import CellSequence, SequenceDataModule, TemporalModule
 
 BLOCK_CELLS = 4096
 WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.125)  # the first of equals is chosen
@@ -42,9 +41,9 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class Sequences(NamedTuple):
     """What a temporal model is fitted on. It makes its choices on the `held_out` ones, with a network of the `rest`."""
 
-    every: Sequence["CellSequence"]
-    rest: Sequence["CellSequence"]
-    held_out: Sequence["CellSequence"]
+    every: Sequence[CellSequence]
+    rest: Sequence[CellSequence]
+    held_out: Sequence[CellSequence]
     n_classes: int
     multi_label: bool
     splices: int = 0
@@ -99,9 +98,6 @@ class TemporalModel(Stage):
         self, data: Sequences, *, validate: bool, seed: int, device: torch.device, trainer: TrainerOptions
     ) -> dict[str, list[float]]:
         """Become a new network, and return its curves."""
-        from actrec.lightning.fitting import fit  # noqa: PLC0415 (Lightning is slow to import)
-        from actrec.lightning.temporal import SequenceDataModule, TemporalModule  # noqa: PLC0415
-
         trained, held_out = (data.rest, data.held_out) if validate else (data.every, [])
         steps = max(round(STEPS_AN_EPOCH * math.sqrt(sum(int(x.known.sum()) for x in trained))), LEAST_STEPS_AN_EPOCH)
         sizes = trained[0].features.shape[1], trained[0].targets.shape[1]
@@ -224,5 +220,5 @@ def _for_validation(data: Sequences) -> Sequences | None:
     return data._replace(held_out=held_out) if any(each.known.any() for each in held_out) else None
 
 
-def _counted(sequences: Sequence["CellSequence"], multi_label: bool) -> Smoothing:
+def _counted(sequences: Sequence[CellSequence], multi_label: bool) -> Smoothing:
     return Smoothing.counted([each.targets[each.known].numpy() for each in sequences], multi_label=multi_label)

@@ -65,7 +65,7 @@ class Tally(NamedTuple):
     segments: np.ndarray
 
     @classmethod
-    def of(cls, truth: np.ndarray, found: np.ndarray, known: np.ndarray) -> "Tally":
+    def of(cls, truth: np.ndarray, found: np.ndarray, known: np.ndarray) -> Tally:
         """Frames that are not `known` count for nothing, but still part the segments on either side."""
         truth, found = truth & known[:, None], found & known[:, None]
         pairs = [(runs(one), runs(other)) for one, other in zip(truth.T, found.T, strict=True)]
@@ -81,7 +81,7 @@ class Tally(NamedTuple):
         )
 
     @classmethod
-    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def total(cls, tallies: Iterable[Tally]) -> Tally:
         return cls(*map(sum, zip(*tallies, strict=True)))  # type: ignore[arg-type]
 
     def scores(self) -> dict[str, float]:

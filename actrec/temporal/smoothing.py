@@ -52,7 +52,7 @@ class Smoothing(NamedTuple):
     balance: float = 0
 
     @classmethod
-    def counted(cls, sequences: Sequence[np.ndarray], *, multi_label: bool) -> "Smoothing":
+    def counted(cls, sequences: Sequence[np.ndarray], *, multi_label: bool) -> Smoothing:
         """From the bool targets of the known cells."""
         chains = [_as_chains(each, multi_label) for each in sequences]
         return cls(np.sum([np.einsum("nma,nmb->mab", each[:-1], each[1:]) for each in chains], axis=0))

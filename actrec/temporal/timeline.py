@@ -89,7 +89,7 @@ class Timeline(NamedTuple):
     unlike: np.ndarray | None = None
 
     @classmethod
-    def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float], window: int = 0) -> "Timeline":
+    def voted(cls, found: Iterable[Cell], task: Task, seconds: Sequence[float], window: int = 0) -> Timeline:
         """`seconds` are those of the frames, and of the last one's end.
 
         A dip in familiarity that lasts under half a `window`, in frames, rests on too few windows to end a label.
@@ -104,10 +104,10 @@ class Timeline(NamedTuple):
             unlike[start:stop] |= 2 * (edges[stop] - edges[start]) >= window
         return cls(np.take(seconds, edges), shown, scores).without(unlike)
 
-    def without(self, unlike: np.ndarray) -> "Timeline":
+    def without(self, unlike: np.ndarray) -> Timeline:
         return self._replace(shown=self.shown & ~unlike[:, None], unlike=unlike)
 
-    def above(self, threshold: float) -> "Timeline":
+    def above(self, threshold: float) -> Timeline:
         """With no action where the best class is under this probability."""
         return self._replace(shown=self.shown & (self.scores.max(1, keepdims=True) >= threshold))
 

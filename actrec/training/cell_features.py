@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -34,9 +33,7 @@ from actrec.model.timelines import footage_of, working_frames, working_seconds
 from actrec.temporal.cells import CLIP_BLOCK_FRAMES, CellReduction, Encoding, Footage, timeless
 from actrec.training.vectors import vectors_key
 from actrec.training.weighting import has_open_weight
-
-if TYPE_CHECKING:
-    from actrec.lightning.temporal import CellSequence
+lazy from actrec.lightning.temporal import CellSequence
 
 LEAST_SAMPLE = 100
 CELL_SECONDS = 0.2
@@ -189,7 +186,7 @@ class CellFeatures:
         return cached_fit(self.cache, unfitted, [self._vectors_key, self._seen_key], fit, self.device)
 
     @cached_property
-    def mirrored(self) -> "CellFeatures":
+    def mirrored(self) -> CellFeatures:
         """Gives the features of the recordings' mirror images. A backbone's stay as they are."""
         stores = [
             x if isinstance(x.features, BatchExtractor) else replace(x, features=Flipped(x.features))
@@ -220,10 +217,8 @@ class CellFeatures:
                 found.append(cached_tensors(self.cache, path, compute)["cells"])
         return found
 
-    def sequences(self, stretches: Sequence[Stretch], *, background: bool) -> list["CellSequence"]:
+    def sequences(self, stretches: Sequence[Stretch], *, background: bool) -> list[CellSequence]:
         """With `background`, that is the last state."""
-        from actrec.lightning.temporal import CellSequence  # noqa: PLC0415 (Lightning is slow to import)
-
         found = []
         for stretch, features in zip(stretches, self.features(stretches), strict=True):
             shown, known = map(torch.as_tensor, self.truth(stretch, self._footage(*stretch[:2]).edges(self.frames)))

@@ -26,6 +26,9 @@ from actrec.encoders.pca import Projection
 from actrec.lightning.options import TrainerOptions
 from actrec.nn import LAYERS
 from actrec.training.fitting import CachedBranch, Fitter
+lazy from actrec.classifiers.plain import as_stack
+lazy from actrec.lightning.data import DescriptorDataModule
+lazy from actrec.lightning.fitting import fit
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -78,10 +81,6 @@ class EndToEnd:
         epochs: int,
         trainer: TrainerOptions,
     ) -> tuple[Encoder, Network, Curves]:
-        from actrec.classifiers.plain import as_stack  # noqa: PLC0415 (Lightning is slow to import)
-        from actrec.lightning.data import DescriptorDataModule  # noqa: PLC0415
-        from actrec.lightning.fitting import fit  # noqa: PLC0415
-
         assert isinstance(start, HybridClassifier)
         front = _Front(branch.encoder, start.pca)
         module = start.as_module(

@@ -72,7 +72,7 @@ class Experiment:
     _fitted: dict[tuple[Clip, ...], FittedBranches] = field(default_factory=dict, init=False)
     _first_model: dict[Classifier, tuple[list[CachedBranch], Classifier]] = field(default_factory=dict, init=False)
 
-    def logging_to(self, loggers: Loggers) -> "Experiment":
+    def logging_to(self, loggers: Loggers) -> Experiment:
         for extraction in self.extractions.values():
             extraction.loggers = loggers
         return replace(self, trainer=replace(self.trainer, loggers=loggers))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from actrec.cache.descriptors import DescriptorStore
 from actrec.cache.row_format import Precision
@@ -15,9 +15,8 @@ from actrec.extraction.workers import Workers
 from actrec.features.base import Features
 from actrec.features.outline import RECORDING_WINDOW
 from actrec.lightning.options import Loggers
-
-if TYPE_CHECKING:
-    from actrec.training.fitting import CachedBranch
+lazy from actrec.training.fitting import CachedBranch
+lazy from actrec.training.vectors import encode
 
 
 class Extraction:
@@ -73,10 +72,8 @@ class Extraction:
         """Encoders are fitted within this."""
         return nullcontext()
 
-    def encode(self, branches: Sequence[tuple["CachedBranch", Sequence[Clip]]], share: JobShare) -> None:
+    def encode(self, branches: Sequence[tuple[CachedBranch, Sequence[Clip]]], share: JobShare) -> None:
         """Cache a share of the vectors that these branches give for these clips."""
-        from actrec.training.vectors import encode  # noqa: PLC0415 (extracting trajectories does without torch)
-
         for (encoder, store, *_), clips in branches:
             encode(encoder, store, share.of(self.checked_videos.readable(clips)), workers=self.workers.number)
 

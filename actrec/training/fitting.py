@@ -70,7 +70,7 @@ class Fitter:
             return shared
         return held_out_folds(self.clips, seed=self.seed) or held_out_folds(loosened(self.clips), seed=self.seed)
 
-    def without(self, fold: np.ndarray) -> "Fitter":
+    def without(self, fold: np.ndarray) -> Fitter:
         rest = np.setdiff1d(np.arange(len(self.clips)), fold)
         return replace(self, clips=[self.clips[row] for row in rest], shared_folds=())
 

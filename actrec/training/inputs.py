@@ -25,6 +25,8 @@ from actrec.features.dafs import DAFS
 from actrec.features.outline import OUTLINE
 from actrec.training.extraction import Extraction
 from actrec.video.reader import Decoder, VideoReader
+lazy from actrec.training.tuned_extraction import TunedExtraction
+lazy from actrec.training.unkept_extraction import UnkeptExtraction
 
 OUTLINE_NAME = "(outline)"
 
@@ -92,13 +94,9 @@ class InputSettings(BaseModel):
         cache, workers = Cache(self.cache_dir.expanduser()), Workers(self.n_workers, processes)
         given: Any = videos, features
         if getattr(features, "finetune", False):
-            from actrec.training.tuned_extraction import TunedExtraction  # noqa: PLC0415 (these two import torch)
-
             return TunedExtraction(*given, seed=self.seed, cache=cache, precision=self.cache_precision, workers=workers)
         kind = Extraction
         if not self.cache_descriptors and not features.base.from_network:
-            from actrec.training.unkept_extraction import UnkeptExtraction  # noqa: PLC0415
-
             kind = UnkeptExtraction
         return kind(*given, cache=cache, precision=self.cache_precision, workers=workers)
 

@@ -5,7 +5,6 @@ They double a small set, but would make "turn left" and "turn right" one class. 
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -16,9 +15,7 @@ from actrec.features.base import BatchExtractor
 from actrec.features.dafs import DAFS
 from actrec.temporal.scores import runs
 from actrec.training.cell_features import CellFeatures
-
-if TYPE_CHECKING:
-    from actrec.lightning.temporal import CellSequence
+lazy from actrec.lightning.temporal import CellSequence
 
 MOST_SECONDS = 20 * 60  # more gain little, and would take twice as long
 N_FOLDS = 5
@@ -32,7 +29,7 @@ def may_mirror(cells: CellFeatures, train: Sequence[Stretch]) -> bool:
     return is_open and sum(each.seconds for each in train) <= MOST_SECONDS and len(bouts_of(train)) >= N_FOLDS
 
 
-def _bout_folds(sequences: Sequence["CellSequence"]) -> tuple[Tensor, Tensor]:
+def _bout_folds(sequences: Sequence[CellSequence]) -> tuple[Tensor, Tensor]:
     """Each cell's fold (n,), where each state's runs are dealt out in turn, and each state's number of runs (s,)."""
     folds, counts = [], torch.zeros(sequences[0].targets.shape[1], dtype=torch.long)
     for _, _, targets in sequences:
@@ -63,7 +60,7 @@ def _right(own: Tensor, others: Tensor, targets: Tensor, folds: Tensor, multi_la
 
 def mirror_images(
     cells: CellFeatures, train: Sequence[Stretch], *, background: bool
-) -> tuple[Callable[[Sequence[Stretch]], list["CellSequence"]], list[str]]:
+) -> tuple[Callable[[Sequence[Stretch]], list[CellSequence]], list[str]]:
     """What gives the further sequences to train on, if any, and why. A class with one bout cannot be tried."""
     if not may_mirror(cells, train):
         return lambda _: [], []
@@ -83,7 +80,7 @@ def mirror_images(
     if lost.sum() > WHOLE_LOSS * before.sum():
         return lambda _: [], ["Mirroring is off: it did not help on validation bouts."]
 
-    def of(stretches: Sequence[Stretch]) -> list["CellSequence"]:
+    def of(stretches: Sequence[Stretch]) -> list[CellSequence]:
         pairs = zip(
             *(each.sequences(stretches, background=background) for each in (cells, cells.mirrored)), strict=True
         )

@@ -39,7 +39,7 @@ def _plain(store: DescriptorStore, cache: Cache, thinning: int = 1) -> Descripto
 class _EmptyStore(DescriptorStore):
     """Holds nothing. A sample is extracted when it is asked for."""
 
-    extraction: "UnkeptExtraction"
+    extraction: UnkeptExtraction
 
     @property
     def sample_key(self) -> str:
@@ -75,7 +75,7 @@ class UnkeptExtraction(Extraction):
     _first: CachedBranch
 
     @classmethod
-    def in_place_of(cls, kept: Extraction) -> "UnkeptExtraction":
+    def in_place_of(cls, kept: Extraction) -> UnkeptExtraction:
         return cls(kept.checked_videos, kept.features, cache=kept.cache, precision=kept.precision, workers=kept.workers)
 
     def store(self, train: Sequence[Clip]) -> DescriptorStore:

@@ -33,7 +33,7 @@ class Levels(NamedTuple):
     pq: bool = False
 
     @classmethod
-    def measured(cls, samples: Iterable[np.ndarray], *, pq: bool) -> "Levels":
+    def measured(cls, samples: Iterable[np.ndarray], *, pq: bool) -> Levels:
         """Cameras store 10, 12 or 14 bits in 16 without saying so, and HDR leaves the brightness of white open."""
         if pq:
             brightest = max(np.percentile(_nits()[sample.max(2)], 99.5) for sample in samples)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+lazy import decord  # it has wheels for few platforms
 
 from actrec.core.errors import VideoError
 from actrec.video.source import Picture, Source
@@ -15,8 +16,6 @@ SAME_FRAME_DIFFERENCE = 2
 
 
 def _arrays(path: Path) -> Iterator[np.ndarray]:
-    import decord  # noqa: PLC0415 (it has wheels for few platforms)
-
     try:
         reader = decord.VideoReader(str(path.absolute()), num_threads=1)
         previous = None

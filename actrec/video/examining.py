@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 from actrec.core.errors import VideoError
 from actrec.core.hardware import available_cores
@@ -12,11 +11,8 @@ from actrec.video.file import VideoFile
 
 MAX_THREADS = 8  # more would only wait for Python's lock
 
-R = TypeVar("R")
-V = TypeVar("V", bound=VideoFile)
 
-
-def for_each(look: Callable[[V], R], videos: Sequence[V], title: str) -> list[R]:
+def for_each[R, V: VideoFile](look: Callable[[V], R], videos: Sequence[V], title: str) -> list[R]:
     pool = ThreadPoolExecutor(min(available_cores(), MAX_THREADS))
     try:
         return list(progress_bar(pool.map(look, videos), title=title, total=len(videos), unit="video", delay=2))
@@ -24,7 +20,7 @@ def for_each(look: Callable[[V], R], videos: Sequence[V], title: str) -> list[R]
         pool.shutdown(cancel_futures=True)
 
 
-def readable_files(videos: Sequence[V]) -> list[V]:
+def readable_files[V: VideoFile](videos: Sequence[V]) -> list[V]:
     """One for each file that can be read. Each is hashed and indexed now, which later steps find remembered."""
 
     def is_readable(video: V) -> bool:

@@ -98,7 +98,7 @@ class Look(NamedTuple):
     deep: bool
 
     @classmethod
-    def of(cls, frame: av.VideoFrame) -> "Look":
+    def of(cls, frame: av.VideoFrame) -> Look:
         tag, form = frame.side_data.get("DISPLAYMATRIX"), frame.format  # some front cameras mirror by tag
         flipped = tag is not None and np.linalg.det(np.frombuffer(bytes(tag), np.int32).reshape(3, 3)[:2, :2]) < 0
         from_sensor = form.components[0].bits == 16 and (form.is_rgb or len(form.components) == 1)
@@ -137,7 +137,7 @@ class Track(Source):
     @classmethod
     def of(
         cls, stream: int, look: Look, packets: np.ndarray, shown: np.ndarray, checksums: np.ndarray | None = None
-    ) -> "Track":
+    ) -> Track:
         """From an array of `PACKET`, and the numbers of those that become frames."""
         frames = np.flatnonzero(packets["key"][shown])
         keys = np.empty(len(frames), _KEY)
@@ -147,7 +147,7 @@ class Track(Source):
         return cls(stream, look, shown, keys, checksums)
 
     @classmethod
-    def by_decoding(cls, path: Path, stream: int, look: Look, packets: np.ndarray) -> "Track":
+    def by_decoding(cls, path: Path, stream: int, look: Look, packets: np.ndarray) -> Track:
         with opened(path) as container:
             frames = decoded(video := video_stream(container, stream), demuxed(video))
             found = np.fromiter(((frame.pts or 0, checksum(frame)) for frame in frames), "i8,u8")

@@ -94,7 +94,7 @@ class FrameFolder(_Images):
     frames: Sequence[str]
 
     @classmethod
-    def of(cls, files: Sequence[Path]) -> "FrameFolder":
+    def of(cls, files: Sequence[Path]) -> FrameFolder:
         if not (series := numbered_series(files)):
             raise VideoError("it is a folder, and holds no numbered frames")
         if len(series) > 1:
@@ -124,7 +124,7 @@ class TiffStack(_Images):
     frames: range
 
     @classmethod
-    def of(cls, path: Path) -> "TiffStack":
+    def of(cls, path: Path) -> TiffStack:
         with _opened(path) as image:
             sizes = {name: int(n) for name, n in re.findall(r"^(\w+)=(\d+)$", _description(image), re.MULTILINE)}
             count = 1

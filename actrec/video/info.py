@@ -47,7 +47,7 @@ class VideoInfo(NamedTuple):
     rated: bool = True
     picture: Box | None = None
 
-    def at(self, rate: float | None) -> "VideoInfo":
+    def at(self, rate: float | None) -> VideoInfo:
         """With this as its true rate. One that only rounds its own, as 30 does 29.97, changes nothing."""
         if rate is None or (self.rated and abs(rate / self.rate - 1) < SAME_RATE):
             return self
@@ -78,7 +78,7 @@ class VideoInfo(NamedTuple):
         """The frames that stay for a minute or more, as in a recording that motion sets off."""
         return np.flatnonzero(np.diff(() if self.times is None else self.times) >= LONG_PAUSE_SECONDS)
 
-    def shortened(self) -> "VideoInfo":
+    def shortened(self) -> VideoInfo:
         """With each long pause cut down, so that reading a night's recording costs no more than its frames do."""
         if self.times is None or not len(pauses := self.long_pauses):
             return self
@@ -94,7 +94,7 @@ class VideoInfo(NamedTuple):
         cut = np.append(0, (self.times - short)[pauses + 1])
         return seconds + cut[np.searchsorted(short[pauses] + SHORTENED_PAUSE_SECONDS / 2, seconds)]
 
-    def part(self, span: range) -> "VideoInfo":
+    def part(self, span: range) -> VideoInfo:
         if span.start >= self.frames:
             raise VideoError(f"it ends before frame {span.start}")
         times = None if self.times is None else self.times[span.start : span.stop] - self.times[span.start]

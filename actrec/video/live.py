@@ -139,9 +139,7 @@ class LiveSource:
         )
         options = {"rtsp_transport": "tcp", "analyzeduration": "500000"}
         try:
-            container = av.open(
-                place, options=options, timeout=SILENT_SECONDS if self._reconnects else None
-            )
+            container = av.open(place, options=options, timeout=SILENT_SECONDS if self._reconnects else None)
         except av.FFmpegError as error:
             raise VideoError(
                 without_secrets(error.strerror or "it cannot be opened")

@@ -77,14 +77,14 @@ class VideoReader:
         if self.decoder == "decord" and not find_spec("decord"):
             raise ValueError("decord is not installed (it has wheels for x86-64 Linux and Windows); use decoder=pyav")
 
-    def fitted_to(self, videos: Sequence[VideoInfo]) -> "VideoReader":
+    def fitted_to(self, videos: Sequence[VideoInfo]) -> VideoReader:
         """A reader at the videos' usual size and rate, up to those for which iDT's thresholds were made."""
         sides = [min(*(video.picture[2:] if video.picture else video.shape), MAX_SHORT_SIDE) for video in videos]
         if 4 * sides.count(short_side := median_low(sides)) < len(sides):  # as of crops, where each fold has its own
             short_side = max(round(short_side / SIDE_STEP), 1) * SIDE_STEP
         return replace(self, short_side=short_side, rate=_working_rate(videos))
 
-    def bounded_by(self, videos: Sequence[VideoInfo]) -> "VideoReader":
+    def bounded_by(self, videos: Sequence[VideoInfo]) -> VideoReader:
         """A reader that leaves these videos as they are, and brings others within their range of sizes and rates."""
         sides, rates = [min(video.shape) for video in videos], [video.rate for video in videos]
         return replace(self, short_side=max(sides), rate=max(rates), least_side=min(sides), least_rate=min(rates))

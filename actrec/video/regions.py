@@ -25,7 +25,7 @@ class Region(NamedTuple):
     height: int
 
     @classmethod
-    def at(cls, x: int, y: int, width: int, height: int) -> "Region":
+    def at(cls, x: int, y: int, width: int, height: int) -> Region:
         """One that is named by its numbers."""
         return cls(f"{x},{y},{width},{height}", x, y, width, height)
 

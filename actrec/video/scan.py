@@ -77,7 +77,7 @@ def _counter(context: av.VideoCodecContext) -> Callable[[av.Packet], int]:
     return lambda packet: packet.size >= _MPEG4_LEAST_BYTES
 
 
-def _noted(stream: av.VideoStream, rows: "array[int]") -> Iterator[av.Packet]:
+def _noted(stream: av.VideoStream, rows: array[int]) -> Iterator[av.Packet]:
     count = _counter(stream.cctx)
     for packet in demuxed(stream):
         pts, dts, position = packet.pts, packet.dts, packet.pos

@@ -29,7 +29,7 @@ def _from_json(path: Path, reading: Reading) -> Found | None:
     except (ValueError, RecursionError) as error:
         try:
             found = [json.loads(line) for line in text.strip().split("\n")]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ActrecError(f"it is not whole JSON ({error}). Export it again.") from error
     if isinstance(found, dict) and "behaviors_conf" in found:
         return "a BORIS project", boris.read_project(path, found, reading)

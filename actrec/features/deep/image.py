@@ -8,6 +8,7 @@ import torch
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
+lazy import timm
 
 from actrec.core.descriptors import Channel
 from actrec.core.errors import ActrecError
@@ -44,8 +45,6 @@ class TimmModel(Backbone):
     @cached_property
     def _published(self) -> Any:
         """timm's record of the weights. Only its own list is consulted, so a name cannot fetch a config."""
-        import timm  # noqa: PLC0415 (slow to import)
-
         name = self.name.removeprefix("timm/")
         if name not in timm.list_pretrained() and name not in timm.list_models():
             similar = ", ".join(timm.list_pretrained(f"{name.partition('.')[0][:8]}*")[:5])
@@ -53,8 +52,6 @@ class TimmModel(Backbone):
         return timm.get_pretrained_cfg(name)
 
     def _create(self, **options: Any) -> nn.Module:
-        import timm  # noqa: PLC0415
-
         return timm.create_model(self.name.removeprefix("timm/"), num_classes=0, **options)
 
     @cached_property

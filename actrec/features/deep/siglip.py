@@ -6,6 +6,7 @@ import torch
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
+lazy from transformers.models.siglip import SiglipTextConfig, SiglipTextModel, SiglipVisionConfig, SiglipVisionModel
 
 from actrec.core.descriptors import Channel
 from actrec.core.settings import STRICT
@@ -13,6 +14,7 @@ from actrec.core.stage import State
 from actrec.features.deep.backbone import as_images, unit_channel
 from actrec.features.deep.cells import map_of_tokens
 from actrec.features.deep.transformer import TEXT_SETTINGS, WIDTHS, VideoAndText, picked, tensors_under
+from actrec.features.deep.weights import without_weights
 from actrec.features.deep.windows import Recipe
 
 STEPS, STRIDE = 3, 16
@@ -31,11 +33,10 @@ class FramesTower(nn.Module):
     """The mean of the frames' unit vectors, and then the last less the first, which tells sitting down from rising."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        from transformers.models.siglip import SiglipVisionConfig, SiglipVisionModel  # noqa: PLC0415 (slow to import)
-
         super().__init__()
-        with torch.device("meta"):
-            self.vision_model = SiglipVisionModel(SiglipVisionConfig(**settings, attn_implementation="sdpa"))
+        self.vision_model = without_weights(
+            SiglipVisionModel, SiglipVisionConfig(**settings, attn_implementation="sdpa")
+        )
         self.vision_model.head.register_forward_pre_hook(_token_major)
         self.side = settings["image_size"] // settings["patch_size"]
         self.vision_model.embeddings.position_ids = torch.arange(self.side**2)[None]
@@ -51,12 +52,10 @@ class FramesTower(nn.Module):
 
 class TextTower(nn.Module):
     def __init__(self, settings: dict[str, Any]) -> None:
-        from transformers.models.siglip import SiglipTextConfig, SiglipTextModel  # noqa: PLC0415 (slow to import)
-
         super().__init__()
         no_ids = dict.fromkeys(("bos_token_id", "eos_token_id"))  # it has no use for them, and warns of the defaults
-        with torch.device("meta"):
-            self.text_model = SiglipTextModel(SiglipTextConfig(**settings, **no_ids, attn_implementation="sdpa"))
+        config = SiglipTextConfig(**settings, **no_ids, attn_implementation="sdpa")
+        self.text_model = without_weights(SiglipTextModel, config)
         self.text_model.embeddings.position_ids = torch.arange(settings["max_position_embeddings"])[None]
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -86,8 +85,6 @@ class SigLIP(VideoAndText):
         return Recipe(size=size, steps=STEPS, stride=STRIDE, when_short="spread", mean=GREY, std=GREY)
 
     def published(self, config: dict[str, Any]) -> tuple[dict[str, Any], State]:
-        from transformers.models.siglip import SiglipVisionConfig  # noqa: PLC0415 (slow to import)
-
         settings = picked(SiglipVisionConfig().to_dict() | config.get("vision_config", {}), _SETTINGS)
         return settings, tensors_under(self.weights, "vision_model.")
 
@@ -95,8 +92,6 @@ class SigLIP(VideoAndText):
         return FramesTower(picked(self.settings, _SETTINGS))
 
     def text_tower(self, config: dict[str, Any]) -> tuple[nn.Module, State, int]:
-        from transformers.models.siglip import SiglipTextConfig  # noqa: PLC0415
-
         usual = SiglipTextConfig(bos_token_id=None, eos_token_id=None).to_dict()
         settings = picked(usual | config.get("text_config", {}), TEXT_SETTINGS)
         network = TextTower(settings | {"projection_size": self.settings["hidden_size"]})

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
+lazy from torchvision.models import resnet50
 
 from actrec.core.descriptors import Channel
 from actrec.core.settings import STRICT
 from actrec.core.stage import State
 from actrec.features.deep.backbone import as_images, unit_channel
 from actrec.features.deep.tunable import Tunable, Tuning
-from actrec.features.deep.weights import learnt, load_strictly, read_weights
+from actrec.features.deep.weights import learnt, load_strictly, read_weights, without_weights
 from actrec.features.deep.windows import IMAGENET_MEAN, IMAGENET_STD, Recipe
 from actrec.video.flow import with_flow
 
@@ -43,10 +44,7 @@ class TemporalConv(nn.Conv2d):
 
 def _resnet50() -> Any:
     """Without its classifier, and without weights."""
-    from torchvision.models import resnet50  # noqa: PLC0415 (slow to import)
-
-    with torch.device("meta"):
-        network = resnet50()
+    network = without_weights(resnet50)
     network.fc = nn.Identity()
     return network
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
+lazy from tokenizers import Tokenizer
 
 from actrec.core.errors import ActrecError
 from actrec.core.settings import STRICT
@@ -97,8 +98,6 @@ class VideoAndText(Transformer):
 
     def text_vectors(self, texts: Sequence[str]) -> Tensor:
         """Unit vectors (n, d), on the CPU. A text that is too long for the model loses its end."""
-        from tokenizers import Tokenizer  # noqa: PLC0415 (a saved model does without)
-
         network, state, length = self.text_tower(self.config())
         load_strictly(network, state, self.weights)
         tokenizer = Tokenizer.from_file(str(self.text_files()[0]))

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, ClassVar
 
-import torch
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
+lazy from transformers.models.vjepa2 import VJEPA2Config, modeling_vjepa2
 
 from actrec.core.descriptors import Channel
 from actrec.core.settings import STRICT
@@ -13,6 +13,7 @@ from actrec.core.stage import State
 from actrec.features.deep.backbone import unit_channel
 from actrec.features.deep.cells import map_of_tokens
 from actrec.features.deep.transformer import Transformer, picked, tensors_under
+from actrec.features.deep.weights import without_weights
 from actrec.features.deep.windows import Recipe
 
 STEPS, STRIDE = 16, 4
@@ -28,13 +29,10 @@ class Tower(nn.Module):
     """The encoder, then any trained pooler, or else the mean of the tokens."""
 
     def __init__(self, settings: dict[str, Any], size: int, *, has_pooler: bool) -> None:
-        from transformers.models.vjepa2 import VJEPA2Config, modeling_vjepa2  # noqa: PLC0415 (slow to import)
-
         super().__init__()
         config = VJEPA2Config(**settings, crop_size=size, attn_implementation="sdpa")  # positions follow the crop
-        with torch.device("meta"):
-            self.encoder = modeling_vjepa2.VJEPA2Encoder(config)
-            self.pooler = modeling_vjepa2.VJEPA2AttentivePooler(config) if has_pooler else None
+        self.encoder = without_weights(modeling_vjepa2.VJEPA2Encoder, config)
+        self.pooler = without_weights(modeling_vjepa2.VJEPA2AttentivePooler, config) if has_pooler else None
         self.side = size // config.patch_size
 
     def _tokens(self, clips: Tensor) -> Tensor:
@@ -71,8 +69,6 @@ class VJEPA2(Transformer):
         return Recipe(size=self.size, steps=STEPS, stride=STRIDE, when_short="spread")
 
     def published(self, config: dict[str, Any]) -> tuple[dict[str, Any], State]:
-        from transformers.models.vjepa2 import VJEPA2Config  # noqa: PLC0415 (slow to import)
-
         tensors = tensors_under(self.weights, "encoder.", "vjepa2.encoder.", "pooler.").items()
         settings = picked(VJEPA2Config().to_dict() | config, _SETTINGS)
         return settings, {name.removeprefix("vjepa2."): x for name, x in tensors}

@@ -1,8 +1,9 @@
 """Finding and reading pretrained weights. No code in a file is ever run, and no tensor is left at random."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
@@ -11,6 +12,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+lazy import huggingface_hub as hub
+lazy from huggingface_hub import errors
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.stage import State
@@ -28,13 +31,12 @@ def repository_file(source: str, names: tuple[str, ...] = REPOSITORY_FILES) -> P
 
     `owner/name@revision` takes a branch, tag or commit.
     """
-    from huggingface_hub import errors, hf_hub_download  # noqa: PLC0415 (a saved model does without)
-
     if (folder := Path(source).expanduser()).is_dir():
         if found := [folder / name for name in names if (folder / name).is_file()]:
             return found[0]
         raise ActrecError(f"The folder {folder} holds no {' or '.join(names)}.")
     repository, _, revision = source.partition("@")
+    download = partial(hub.hf_hub_download, repository, revision=revision or None)
     page, advice = f"https://huggingface.co/{repository}", "Check the name and the network"
     # Which HTTP library the client uses depends on its version. The parent of its own errors is that library's.
     failures: tuple[type[Exception], ...] = (OSError, ValueError, *errors.HfHubHTTPError.__bases__)
@@ -42,7 +44,7 @@ def repository_file(source: str, names: tuple[str, ...] = REPOSITORY_FILES) -> P
         for cached in (True, False):
             for name in names:
                 with suppress(errors.LocalEntryNotFoundError if cached else errors.RemoteEntryNotFoundError):
-                    return Path(hf_hub_download(repository, name, revision=revision or None, local_files_only=cached))
+                    return Path(download(name, local_files_only=cached))
         cause = "it has no such file"
     except errors.GatedRepoError:
         cause, advice = "it is gated", "Accept its terms on that page and run `hf auth login`"
@@ -87,6 +89,12 @@ def read_weights(source: str | Path) -> dict[str, Tensor]:
 def learnt(state: State) -> dict[str, Tensor]:
     """A network's learnt tensors, without batch norm's counters, which old files lack and nothing here reads."""
     return {name: tensor for name, tensor in state.items() if not name.endswith("num_batches_tracked")}
+
+
+def without_weights[Network](make: Callable[..., Network], *arguments: Any, **options: Any) -> Network:
+    """On the meta device. A lazy import of `make` has ended by then, so its library's own tensors stay real."""
+    with torch.device("meta"):
+        return make(*arguments, **options)
 
 
 def load_strictly(network: nn.Module, state: State, source: object) -> None:

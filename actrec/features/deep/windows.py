@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,7 +12,6 @@ from actrec.features.base import Window
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 CENTRE = (0.5, 0.5)
 
-T = TypeVar("T")
 Size = int | tuple[int, int]
 
 
@@ -41,7 +40,7 @@ class Recipe(NamedTuple):
     def span(self) -> int:
         return (self.steps - 1) * self.stride + self.run
 
-    def pick(self, frames: Sequence[T]) -> list[T]:
+    def pick[T](self, frames: Sequence[T]) -> list[T]:
         """A window's frames, from `span` consecutive ones or from all of a shorter video."""
         starts = np.arange(self.steps) * self.stride
         if len(frames) < self.span and self.when_short == "spread":

@@ -6,6 +6,7 @@ import torch
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
+lazy from transformers.models.x_clip import XCLIPTextConfig, XCLIPTextModel, XCLIPVisionConfig, modeling_x_clip
 
 from actrec.core.descriptors import Channel
 from actrec.core.settings import STRICT
@@ -13,6 +14,7 @@ from actrec.core.stage import State
 from actrec.features.deep.backbone import as_images, unit_channel
 from actrec.features.deep.cells import map_of_tokens
 from actrec.features.deep.transformer import TEXT_SETTINGS, WIDTHS, VideoAndText, picked, tensors_under
+from actrec.features.deep.weights import without_weights
 from actrec.features.deep.windows import Recipe
 
 WINDOW_FRAMES = 64
@@ -24,16 +26,13 @@ class VideoTower(nn.Module):
     """Transformers' `XCLIPModel.get_video_features`, without the half of the model that reads text."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        from transformers.models.x_clip import XCLIPVisionConfig, modeling_x_clip  # noqa: PLC0415 (slow to import)
-
         super().__init__()
         vision = XCLIPVisionConfig(**settings)
         across_frames = XCLIPVisionConfig(**settings | {name: settings[f"mit_{name}"] for name in WIDTHS})
         across_frames._attn_implementation = vision._attn_implementation = "eager"
-        with torch.device("meta"):
-            self.vision_model = modeling_x_clip.XCLIPVisionModel(vision)
-            self.visual_projection = nn.Linear(vision.hidden_size, vision.mit_hidden_size, bias=False)
-            self.mit = modeling_x_clip.XCLIPMultiframeIntegrationTransformer(across_frames)
+        self.vision_model = without_weights(modeling_x_clip.XCLIPVisionModel, vision)
+        self.visual_projection = without_weights(nn.Linear, vision.hidden_size, vision.mit_hidden_size, bias=False)
+        self.mit = without_weights(modeling_x_clip.XCLIPMultiframeIntegrationTransformer, across_frames)
         embeddings, self.side = self.vision_model.embeddings, vision.image_size // vision.patch_size
         embeddings.position_ids = torch.arange(embeddings.num_positions)[None]
 
@@ -50,12 +49,9 @@ class TextTower(nn.Module):
     """Its `get_text_features`. The prompts that X-CLIP derives from each video are left out."""
 
     def __init__(self, settings: dict[str, Any], n_features: int) -> None:
-        from transformers.models.x_clip import XCLIPTextConfig, XCLIPTextModel  # noqa: PLC0415 (slow to import)
-
         super().__init__()
-        with torch.device("meta"):
-            self.text_model = XCLIPTextModel(XCLIPTextConfig(**settings, attn_implementation="eager"))
-            self.text_projection = nn.Linear(settings["hidden_size"], n_features, bias=False)
+        self.text_model = without_weights(XCLIPTextModel, XCLIPTextConfig(**settings, attn_implementation="eager"))
+        self.text_projection = without_weights(nn.Linear, settings["hidden_size"], n_features, bias=False)
         self.text_model.embeddings.position_ids = torch.arange(settings["max_position_embeddings"])[None]
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -81,8 +77,6 @@ class XCLIP(VideoAndText):
         return Recipe(size=size, steps=steps, stride=max(WINDOW_FRAMES // steps, 1), when_short="spread")
 
     def published(self, config: dict[str, Any]) -> tuple[dict[str, Any], State]:
-        from transformers.models.x_clip import XCLIPVisionConfig  # noqa: PLC0415 (slow to import)
-
         settings = picked(XCLIPVisionConfig().to_dict() | config.get("vision_config", {}), _SETTINGS)
         return settings, tensors_under(self.weights, "vision_model.", "visual_projection.", "mit.")
 
@@ -90,8 +84,6 @@ class XCLIP(VideoAndText):
         return VideoTower(picked(self.settings, _SETTINGS))
 
     def text_tower(self, config: dict[str, Any]) -> tuple[nn.Module, State, int]:
-        from transformers.models.x_clip import XCLIPTextConfig  # noqa: PLC0415
-
         settings = picked(XCLIPTextConfig().to_dict() | config.get("text_config", {}), TEXT_SETTINGS)
         network = TextTower(settings, self.settings["mit_hidden_size"])
         state = tensors_under(self.weights, "text_model.", "text_projection.")

@@ -47,7 +47,7 @@ class Backlog:
         self._headers[places], self._paths[places], self._sums[places] = headers, paths, 0
         self._waiting = np.concatenate([self._waiting, places])
 
-    def copy(self) -> "Backlog":
+    def copy(self) -> Backlog:
         other, size = Backlog(self._layout), max(len(self._waiting), 1)
         other._headers, other._paths, other._sums = (
             self._enlarged(x, size) for x in (self._headers, self._paths, self._sums)

@@ -80,7 +80,7 @@ class IDT(Extractor):
     def least_frames(self) -> int:
         return self.length + 1
 
-    def at_side(self, side: int) -> "IDT":
+    def at_side(self, side: int) -> IDT:
         """Small frames have no levels or tracks to spare.
 
         They do not reach `LARGE_SIDE`, so that stands for no limit. It is the one that released cache keys hold.
@@ -89,7 +89,7 @@ class IDT(Extractor):
             return self
         return replace(self, octaves=False, budget=None, skip_finest_from=self.skip_finest_from or LARGE_SIDE)
 
-    def paced(self, n_frames: int) -> "IDT":
+    def paced(self, n_frames: int) -> IDT:
         if not self.budget:
             return self
         share = max(self.budget // max(n_frames - self.length, 1), LEAST_PER_FRAME)
@@ -139,7 +139,7 @@ class IDT(Extractor):
         """
         return self._tracked(frames, [])
 
-    def _tracked(self, frames: Iterable[np.ndarray], trackers: list["_Tracker"]) -> Iterator[Trajectories]:
+    def _tracked(self, frames: Iterable[np.ndarray], trackers: list[_Tracker]) -> Iterator[Trajectories]:
         """The tracker is made at the first frame, and put in the list."""
         for frame in frames:
             if min(frame.shape[:2]) < self.window:
