@@ -38,7 +38,7 @@ FORMS = [(codec, suffix) for codec, suffixes in CONTAINERS.items() for suffix in
 
 def plainly_decoded(path):
     with av.open(str(path)) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].cctx.thread_count = 1
         return np.array([frame.to_ndarray(format="rgb24", interpolation="AREA") for frame in container.decode(video=0)])
 
 
