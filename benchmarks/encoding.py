@@ -15,6 +15,7 @@ import torch
 from material import Material
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import ThreadpoolController
 from timing import Row, alike, one_thread, race
 
 from actrec.core.descriptors import Descriptors, columns
@@ -115,6 +116,7 @@ def gmm(material: Material) -> Iterator[Row]:
 
 def codebook(material: Material) -> Iterator[Row]:
     """On HOF: 200 global words and 2 a class, merged into half their number, by 25 iterations each."""
+    own_blas = ThreadpoolController().select(threading_layer="pthreads")
 
     def with_faiss(rows: np.ndarray, size: int) -> np.ndarray:
         kmeans = faiss.Kmeans(rows.shape[1], size, niter=25, min_points_per_centroid=1, max_points_per_centroid=10**6)
@@ -122,7 +124,8 @@ def codebook(material: Material) -> Iterator[Row]:
         return kmeans.centroids
 
     def with_scikit_learn(rows: np.ndarray, size: int) -> np.ndarray:
-        return KMeans(size, max_iter=25, n_init=1, tol=0, random_state=0).fit(rows).cluster_centers_
+        with own_blas.limit(limits=1):  # as it does itself, unless faiss's BLAS is loaded
+            return KMeans(size, max_iter=25, n_init=1, tol=0, random_state=0).fit(rows).cluster_centers_
 
     def merged(kmeans: Callable[[np.ndarray, int], np.ndarray], x: np.ndarray, targets: np.ndarray) -> Codebook:
         words = np.concatenate([kmeans(x, 200), *(kmeans(x[rows], 2) for rows in targets.T if rows.any())])

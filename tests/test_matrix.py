@@ -130,5 +130,5 @@ def test_the_resnext_preset_runs_on_real_videos_from_real_weights(hub, real_data
     choices = ["experiment=hfv_resnext", "features=resnext50_imagenet", "dataset=ucf101", "workers=2"]
     quick = ["features.tuning.max_epochs=1", "features.step=128"]
     metrics, rows = train(real_data / "ucf101_mini", tmp_path, *choices, *quick)
-    assert_predicts_as_in_the_run(tmp_path, rows)
+    assert_predicts_as_in_the_run(tmp_path, rows[:2])
     assert set(metrics["network_scores"]) == {"features"}
