@@ -66,3 +66,10 @@ def test_a_cut_file_is_refused_and_a_spoilt_one_raises_no_other_error(state, tmp
         path.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
         with suppress(ActrecError):
             read_weights(path)
+
+
+def test_a_file_cut_in_its_last_count_is_refused(tmp_path):
+    path = save({"none": torch.empty(0)}, tmp_path / "a.pth")
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(ActrecError, match="not a whole file"):
+        read_weights(path)

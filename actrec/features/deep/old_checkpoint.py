@@ -6,6 +6,7 @@ Each storage follows, as a count in eight bytes and then its values.
 
 import io
 import pickle
+import struct
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
-_COUNT_BYTES = 8
+_COUNT = struct.Struct("<Q")
 _STORAGES = {"Float": torch.float32, "Double": torch.float64, "Half": torch.float16, "BFloat16": torch.bfloat16}
 _STORAGES |= {"Long": torch.int64, "Int": torch.int32, "Short": torch.int16, "Char": torch.int8}
 _STORAGES |= {"Byte": torch.uint8, "Bool": torch.bool}
@@ -80,9 +81,9 @@ def read_old_checkpoint(path: Path) -> Any:
             raise pickle.UnpicklingError("it is not one of torch's files")
         storages = {}
         for key in keys:
-            count, dtype = int.from_bytes(file.read(_COUNT_BYTES), "little"), dtypes[key]
+            [count], dtype = _COUNT.unpack(file.read(_COUNT.size)), dtypes[key]
             values = bytearray(file.read(count * dtype.itemsize))
             storages[key] = torch.frombuffer(values, dtype=dtype, count=count) if count else torch.empty(0, dtype=dtype)
         return _with_tensors(content, storages)
-    except (AttributeError, OverflowError, TypeError, ValueError) as error:
+    except (AttributeError, OverflowError, TypeError, ValueError, struct.error) as error:
         raise pickle.UnpicklingError(str(error)) from error
