@@ -34,11 +34,13 @@ def _place(storage: tuple[str, int], offset: int, size: tuple[int, ...], stride:
     return _Place(key, start + offset, size, stride)
 
 
+# An optimiser keeps its state in a defaultdict, which could call anything. A dict stands in.
+PLAIN_DICTS: dict[str, Any] = {"collections.defaultdict": lambda *_: {}, "builtins.dict": dict}
+
 # All that a file may name. None of it does more than gather its arguments.
 _ALLOWED: dict[str, Any] = {
     "collections.OrderedDict": OrderedDict,
-    "collections.defaultdict": lambda *_: {},
-    "builtins.dict": dict,
+    **PLAIN_DICTS,
     "torch._utils._rebuild_tensor": _place,
     "torch._utils._rebuild_tensor_v2": _place,
     "torch._utils._rebuild_parameter": lambda place, *_: place,

@@ -17,13 +17,10 @@ lazy from huggingface_hub import errors
 
 from actrec.core.errors import ActrecError, first_few
 from actrec.core.stage import State
-from actrec.features.deep.old_checkpoint import read_old_checkpoint
+from actrec.features.deep.old_checkpoint import PLAIN_DICTS, read_old_checkpoint
 
 FILE_SUFFIXES = (".bin", ".pt", ".pth", ".pyth", ".safetensors")
 REPOSITORY_FILES = ("model.safetensors", "pytorch_model.bin")
-
-# Some checkpoints keep their optimiser's state in a defaultdict, which torch's safe reader refuses. A dict stands in.
-_HARMLESS: list[Any] = [(lambda *_: {}, "collections.defaultdict"), (dict, "builtins.dict")]
 
 
 def repository_file(source: str, names: tuple[str, ...] = REPOSITORY_FILES) -> Path:
@@ -63,7 +60,7 @@ def _content(path: Path) -> Any:
         return load_file(path)
     if not is_zipfile(path):
         return read_old_checkpoint(path)
-    with torch.serialization.safe_globals(_HARMLESS):
+    with torch.serialization.safe_globals([(make, name) for name, make in PLAIN_DICTS.items()]):
         return torch.load(path, "cpu", weights_only=True)
 
 
