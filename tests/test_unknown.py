@@ -149,3 +149,16 @@ for more in ([], ["--save=all"], ["--live", "--save=video"], ["--rank", "--regio
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False, cwd=tmp_path)
     assert {"sklearn", "scipy", "hydra", "pytorch_lightning", "torchvision"} <= set(barred)
     assert (done.returncode, done.stdout.count("  left ")) == (0, 4), done.stderr
+
+
+def test_prediction_imports_no_library_of_training_even_where_it_could(run, shared_set):
+    script = "import sys; from actrec.cli.main import main; main(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, "predict", run, shared_set / "test"], text=True)
+    assert not {"pytorch_lightning", "sklearn", "torchvision", "transformers", "hydra", "wandb"} & set(loaded.split())
+
+
+def test_a_command_that_has_loaded_triton_ends_quietly():
+    pytest.importorskip("triton")
+    script = "import triton; from actrec.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "predict", "--help"], capture_output=True, check=True)
+    assert done.stderr == b""

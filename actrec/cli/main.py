@@ -51,6 +51,12 @@ def plain_errors() -> Iterator[None]:
         sys.exit(f"Error: {error}. A small install only predicts, from trajectories: `pip install .` adds the rest.")
 
 
+def _skip_last_collection() -> None:
+    """It is slow. But without it, Triton reports its own objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def _show_log() -> None:
     log = logging.getLogger("actrec")
     log.setLevel(logging.INFO)
@@ -80,7 +86,7 @@ def run(command: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # names in any script, on any terminal
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
     gc.set_threshold(YOUNG_OBJECTS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     vars(task)["command"] = command  # for the sweeper
     _show_log()
     try:

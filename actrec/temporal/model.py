@@ -38,12 +38,16 @@ LEAST_STEPS_AN_EPOCH = 10
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
+# A class reads its fields' types at once, which would import Lightning. An alias is read only on demand.
+type _Cells = CellSequence
+
+
 class Sequences(NamedTuple):
     """What a temporal model is fitted on. It makes its choices on the `held_out` ones, with a network of the `rest`."""
 
-    every: Sequence[CellSequence]
-    rest: Sequence[CellSequence]
-    held_out: Sequence[CellSequence]
+    every: Sequence[_Cells]
+    rest: Sequence[_Cells]
+    held_out: Sequence[_Cells]
     n_classes: int
     multi_label: bool
     splices: int = 0
