@@ -1,8 +1,10 @@
 """A command of this checkout beside the same command of another, each timed whole and from an empty cache.
 
-git worktree add ../release 7041daf
-python benchmarks/against.py ../release check FOLDER
-python benchmarks/against.py ../release extract dataset=jhmdb dataset.root=DIR
+    git worktree add ../before HEAD~1
+    python benchmarks/against.py ../before check FOLDER
+    python benchmarks/against.py ../before extract dataset=jhmdb dataset.root=DIR
+
+Both run in this environment, so the other must work with its Python and libraries.
 """
 
 import argparse
