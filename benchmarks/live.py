@@ -130,6 +130,7 @@ def delay(options: argparse.Namespace) -> None:
     command = [sys.executable, *ACTREC, "predict", folder / "model", f"http://127.0.0.1:{port}/" if is_http else "-"]
     follower: Any = subprocess.Popen(
         [*command, "--live", "--json"],
+        bufsize=0,  # Python's own buffer would hold back over a second of the video
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         preexec_fn=lambda: os.sched_setaffinity(0, {core}),
